@@ -1,0 +1,1 @@
+"""Gradient descent for linear models."""

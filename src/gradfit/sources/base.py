@@ -1,0 +1,54 @@
+"""What every source offers."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gradfit.arrays import Array
+from gradfit.blocks.block import Block, stack
+
+T = TypeVar("T")
+
+
+def add(left: Any, right: Any) -> Any:
+    """Merge two results: numbers and arrays are summed, lists are joined, and tuples go part by part."""
+    if isinstance(left, tuple):
+        return tuple(add(a, b) for a, b in zip(left, right, strict=True))
+    return left + right
+
+
+class Source(ABC):
+    """Rows held as blocks, none of them empty, numbered from 0 through ``Block.first``."""
+
+    rows: int
+    columns: int
+    entries: int  # stored values of X, over all blocks
+    spare_bytes: int = 256 << 20  # what a solver may hold beside the blocks, in samples and Gram matrices
+
+    @abstractmethod
+    def reduce(self, task: Callable[..., T], *args: Any, merge: Callable[[T, T], T] = add) -> T:
+        """Run ``task(block, *args)`` on every block and merge the results in the blocks' order.
+
+        Tasks are module-level functions with small arguments and small results, so that they can travel.
+        """
+
+    @abstractmethod
+    def transform(self, change: Callable[..., Block], *args: Any) -> Source:
+        """The same rows, with each block replaced by ``change(block, *args)``."""
+
+    @abstractmethod
+    def visit(self, rng: np.random.Generator | None = None) -> Iterator[Block]:
+        """The blocks one at a time in this process: in order, or shuffled by ``rng``."""
+
+    def take(self, rows: Array) -> Block:
+        """A copy, in main memory, of the rows with these sorted indices."""
+        return stack(self.reduce(_take, rows))
+
+
+def _take(block: Block, rows: Array) -> list[Block]:
+    low, high = np.searchsorted(rows, [block.first, block.first + block.rows])
+    return [block.take(rows[low:high] - block.first).on_host()]
