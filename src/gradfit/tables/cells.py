@@ -1,0 +1,135 @@
+"""What readers hand over: batches of columns whose cells are not yet understood."""
+
+from __future__ import annotations
+
+import datetime
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from gradfit.arrays import Array
+
+Kind: TypeAlias = Literal["number", "boolean", "date", "time", "text"]
+EPOCH = datetime.datetime(1970, 1, 1)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One column of a batch, as numbers or as text.
+
+    numbers:  NaN where missing. Dates are days since 1970, and times of day are hours.
+    texts:    one for each row or, with ``codes``, the distinct ones. An empty cell is "".
+    declared: the type that a frame or Parquet file gives the column. "text" marks a categorical.
+    decimal:  the decimal mark in ``texts``, or "" where the file leaves it in doubt.
+    """
+
+    numbers: Array | None = None
+    texts: Sequence[str] = ()
+    codes: Array | None = None
+    declared: Kind | None = None
+    decimal: str = "."
+
+    def distinct(self) -> tuple[Sequence[str], Array]:
+        """The cells as a list of texts, and each row's position in that list."""
+        if self.numbers is not None:
+            values, codes = np.unique(self.numbers, return_inverse=True)
+            return [_spelled(value, self.declared) for value in values], codes
+        if self.codes is not None:
+            return self.texts, self.codes
+        positions = {text: position for position, text in enumerate(dict.fromkeys(self.texts))}
+        return list(positions), np.fromiter(map(positions.__getitem__, self.texts), np.int32, len(self.texts))
+
+    def text(self, row: int) -> str:
+        if self.numbers is not None:
+            return _spelled(self.numbers[row], self.declared)
+        return self.texts[row if self.codes is None else self.codes[row]].strip()
+
+
+def _spelled(value: Any, kind: Kind | None) -> str:
+    if value != value:
+        return ""
+    if kind == "date":
+        return (EPOCH + datetime.timedelta(days=float(value))).isoformat(" ").removesuffix(" 00:00:00")
+    if kind == "time":
+        return str(datetime.timedelta(hours=float(value)))
+    return str(bool(value)) if kind == "boolean" else str(value).removesuffix(".0")
+
+
+@dataclass
+class Batch:
+    """Consecutive rows of one table.
+
+    first:   how many of the table's rows come before it.
+    lines:   each row's line in the file, where that is known.
+    blank:   marks the rows that hold nothing but separators.
+    written: for each kept column, an Arrow array of its cells as they stand.
+    matrix:  gives several number columns as one array, where that is quicker than joining them.
+    """
+
+    origin: str
+    first: int
+    rows: int
+    columns: dict[str, Cells]
+    lines: Sequence[int] | None = None
+    blank: Array | None = None
+    written: dict[str, Any] = field(default_factory=dict)
+    matrix: Callable[[Sequence[str]], Array] | None = None
+
+    def place(self, row: int, column: str) -> str:
+        line = None if self.lines is None else self.lines[row]
+        return f"{place(self.origin, self.first + row, line)}, column {shown(column)}"
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to read from a table.
+
+    columns: the name that the batch gives each column, and the column's position in the table.
+    as_text: those that must keep their spelling, even if they look like numbers.
+    kept:    like ``columns``, for those to pass through as they were written.
+    markers: what may stand for a missing number.
+    values:  about how many cells a batch may hold, for tables that are in memory already. None for all.
+    """
+
+    columns: dict[str, int]
+    as_text: frozenset[str] = frozenset()
+    kept: dict[str, int] = field(default_factory=dict)
+    markers: tuple[str, ...] = ()
+    values: int | None = None
+
+
+class Table(ABC):
+    """One file, sheet or frame, which can be read more than once."""
+
+    origin: str  # how messages refer to it
+    names: tuple[str, ...]
+    header: bool = True
+    decimal: str = "."
+    row_labels: bool = False  # whether its first column is the unnamed index that pandas and R write
+    notes: tuple[str, ...] = ()
+
+    @abstractmethod
+    def batches(self, request: Request) -> Iterator[Batch]:
+        """All its rows, in order. There is at least one batch."""
+
+
+def place(origin: str, row: int, line: int | None) -> str:
+    """Rows are counted from 1 below the header, as users count them."""
+    return f"{origin}, row {row + 1}" + ("" if line is None else f" (line {line})")
+
+
+def shown(text: object) -> str:
+    """Users' text for a message: quoted, short, and without control characters."""
+    text = str(text)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(items: Sequence[str], most: int = 12) -> str:
+    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

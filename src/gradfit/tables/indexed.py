@@ -1,0 +1,25 @@
+"""LIBSVM rows as blocks. Their columns have indices in place of names, so there is little to learn."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gradfit.blocks.block import Block, csr
+from gradfit.sources.spill import Chunk
+from gradfit.tables.inputs import Input
+from gradfit.tables.readers.libsvm import read_libsvm
+
+
+def libsvm_chunks(source: Input, *, labelled: bool) -> Iterator[Chunk]:
+    for file in source.files:
+        for rows in read_libsvm(file, labelled=labelled):
+            yield {"labels": rows.labels, "values": rows.values, "indices": rows.indices, "indptr": rows.indptr}
+
+
+def indexed_block(chunk: Chunk, first: int, count: int) -> Block:
+    """The rows, with the ``count`` columns from index ``first``. Any others were never seen in training."""
+    values, indices, indptr = chunk["values"], chunk["indices"] - np.int32(first), chunk["indptr"]
+    known = (indices >= 0) & (indices < count)
+    if not known.all():
+        values, indices, indptr = values[known], indices[known], np.append(0, np.cumsum(known))[indptr].astype(np.int32)
+    return Block(np.zeros((len(indptr) - 1, 0)), csr(values, indices, indptr, count), chunk["labels"])

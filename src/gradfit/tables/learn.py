@@ -1,0 +1,213 @@
+"""Learning the encoding from the stored training rows, and saying what was done."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gradfit.arrays import Array
+from gradfit.errors import InputError
+from gradfit.sources.spill import Chunk
+from gradfit.tables.cells import counted, listed, shown
+from gradfit.tables.features import MISSING_LEVEL, POOLED_LEVEL, Category, Number
+from gradfit.tables.kinds import is_identifier
+from gradfit.tables.options import Roles
+from gradfit.tables.paths import natural_order
+from gradfit.tables.scan import Scan
+from gradfit.tables.split import Split
+
+_UNITS = {"date": "days since 1970-01-01", "time": "hours"}
+
+
+@dataclass(frozen=True)
+class Learned:
+    """``labels`` are the target's, in order, and ``target`` maps their spellings to those positions."""
+
+    numbers: tuple[Number, ...]
+    categories: tuple[Category, ...]
+    labels: tuple[Any, ...] | None
+    target: Category | None
+    notes: tuple[str, ...]
+
+
+def faults(scan: Scan, fills: bool, index: int, chunk: Chunk) -> Iterator[tuple[str | None, Array]]:
+    """Each column that some of the chunk's rows can't do without, and those rows. None stands for zero exposure."""
+    plan = scan.plan
+    for name in dict.fromkeys((plan.target, *plan.amounts)) if fills else plan.columns:
+        if name == plan.target and name in scan.levels:
+            yield name, scan.column(index, chunk, name) == 0
+        elif scan.gaps[name] and scan.kinds.get(name, "text") != "text":
+            yield name, np.isnan(scan.column(index, chunk, name))
+    if plan.exposure:
+        yield None, scan.column(index, chunk, plan.exposure) == 0
+
+
+class Learner:
+    def __init__(self, scan: Scan, roles: Roles, split: Split) -> None:
+        self._scan, self._roles, self._plan = scan, roles, scan.plan
+        self._fills = roles.missing == "mean"
+        self._numeric = [name for name in self._plan.features if scan.kinds.get(name, "text") != "text"]
+        self._lacking: Counter[str | None] = Counter()
+        self._filled: Counter[str] = Counter()
+        self._sums = {name: np.zeros(2) for name in self._numeric}  # of weighted values, and of their weights
+        self._counts = {name: np.zeros(len(levels.numbers), np.int64) for name, levels in scan.levels.items()}
+        self._weights = {name: np.zeros(len(counts)) for name, counts in self._counts.items()}
+        self._offered, self._used = split.rows - split.held, 0
+        self._notes: list[str] = []
+        for index in range(split.chunks):
+            self._count(index, split.select(index, False, scan.sizes[index]))
+
+    def _count(self, index: int, training: Array) -> None:
+        scan, chunk = self._scan, self._scan.store[index]
+        used = training.copy()
+        for name, rows in faults(scan, self._fills, index, chunk):
+            self._lacking[name] += int(np.count_nonzero(rows & training))
+            used &= ~rows
+        self._used += int(np.count_nonzero(used))
+        if not self._counts and not self._fills:
+            return
+        # Weights count as repeated rows, here as in the fit.
+        weights = (scan.column(index, chunk, self._plan.weights) if self._plan.weights else np.ones(len(used)))[used]
+        for name in self._counts.keys() - scan.identifiers:
+            codes = scan.column(index, chunk, name)[used]
+            np.add.at(self._counts[name], codes, 1)
+            np.add.at(self._weights[name], codes, weights)
+        for name in self._numeric if self._fills else ():
+            values = scan.column(index, chunk, name)[used]
+            present = ~np.isnan(values)
+            self._filled[name] += len(values) - int(np.count_nonzero(present))
+            with np.errstate(over="ignore", invalid="ignore"):
+                self._sums[name] += values[present] @ weights[present], weights[present].sum()
+
+    def learn(self, date_orders: dict[str, str | None]) -> Learned:
+        self._account_for_rows()
+        numbers = self._numbers(date_orders)
+        categories = self._categories()
+        used = {number.name for number in numbers}
+        if empty := [shown(name) for name in self._plan.features if name not in used and name not in self._counts]:
+            self._notes.append(f"Left out as empty: {listed(empty)}.")
+        if self._plan.features and not numbers and not categories:
+            raise InputError(f"No column is left to fit on. {' '.join(self._notes)}")
+        return Learned(numbers, categories, *self._labels(), tuple(self._notes))
+
+    def _account_for_rows(self) -> None:
+        if self._plan.target not in self._scan.kinds:
+            raise InputError(f"The target {shown(self._plan.target)} is missing in every row.")
+        unexposed = self._lacking.pop(None, 0)
+        causes = listed([f"{shown(name)} in {count:,}" for name, count in (+self._lacking).most_common()])
+        lost = self._offered - self._used
+        if not self._used and not causes:
+            raise InputError(f"The exposure {shown(self._plan.exposure)} is zero in every row.")
+        if not self._used or (lost - unexposed > self._offered / 2 and self._roles.missing is None):
+            rest = ", or fit the remaining rows with --missing drop" if self._used else ""
+            raise InputError(
+                f"{lost:,} of {self._offered:,} rows would be dropped for missing values: {causes}. Leave such a column "
+                f"out with --exclude, or fill its gaps with --missing mean{rest}."
+            )
+        if lost:
+            reasons = [f"missing {causes}"] * bool(causes) + [f"zero exposure in {unexposed:,}"] * bool(unexposed)
+            self._notes.append(f"Dropped {lost:,} of {self._offered:,} rows: {'; '.join(reasons)}.")
+
+    def _numbers(self, date_orders: dict[str, str | None]) -> tuple[Number, ...]:
+        numbers = []
+        for name in self._numeric:
+            total, weight = self._sums[name].tolist()
+            if self._fills and self._filled[name] == self._used:
+                continue
+            fill = (total / weight if weight else 0.0) if self._fills else None
+            if fill is not None and not math.isfinite(fill):
+                raise InputError(f"The values of {shown(name)} are too large to average.")
+            numbers.append(Number(name, self._scan.kinds[name], fill, self._filled[name] > 0, date_orders.get(name)))
+        for kind, unit in _UNITS.items():
+            if names := [shown(number.name) for number in numbers if number.kind == kind]:
+                self._notes.append(f"Counted in {unit}: {listed(names)}.")
+        if filled := [f"{shown(number.name)} in {self._filled[number.name]:,}" for number in numbers if number.flagged]:
+            self._notes.append(f"Filled with the mean, and marked by an indicator: {listed(filled)}.")
+        return tuple(numbers)
+
+    def _categories(self) -> tuple[Category, ...]:
+        categories: list[Category] = []
+        identifiers, constant = [], []
+        for name in filter(self._counts.__contains__, self._plan.features):
+            if self._is_identifier(name):
+                identifiers.append(shown(name))
+            elif category := self._category(name, full=not self._roles.intercept and not categories):
+                categories.append(category)
+            else:
+                constant.append(shown(name))
+        if categories:
+            self._notes.append(f"Categories: {listed([_described(category) for category in categories])}.")
+        if identifiers:
+            self._notes.append(f"Left out as identifiers: {listed(identifiers)}. To use one, pass it to --categorical.")
+        if constant:
+            self._notes.append(
+                f"Left out for having one level{', once pooled' * bool(self._roles.min_count)}: {listed(constant)}."
+            )
+        return tuple(categories)
+
+    def _is_identifier(self, name: str) -> bool:
+        counts = self._counts[name][1:]
+        if name in self._scan.categorical:
+            return False
+        # A table of totals has one row for each group, and a weight or an exposure that says how large it is.
+        grouped = (self._plan.weights or self._plan.exposure) and np.count_nonzero(counts) <= 10
+        return name in self._scan.identifiers or (
+            not grouped and is_identifier(int(np.count_nonzero(counts)), int(counts.sum()))
+        )
+
+    def _category(self, name: str, full: bool) -> Category | None:
+        texts, counts, weights = list(self._scan.levels[name].numbers), self._counts[name], self._weights[name]
+        common = counts >= (self._roles.min_count or 1)
+        if not common.any():
+            return None
+        reference = min(
+            (texts[at] for at in np.flatnonzero(common & (weights == weights[common].max()))), key=_in_order
+        )
+        levels = sorted((texts[at] for at in np.flatnonzero(common) if full or texts[at] != reference), key=_in_order)
+        rare = sorted(texts[at] for at in np.flatnonzero(~common & (counts > 0)))
+        if len(levels) < 1000:
+            spellings: dict[str, str] = {}
+            pairs = [(spellings.setdefault(level.casefold(), level), level) for level in (reference, *levels)]
+            if alike := [f"{shown(one)} and {shown(other)}" for one, other in pairs if one != other]:
+                self._notes.append(
+                    f"Levels of {shown(name)} that differ only in case were kept apart: {listed(alike, 3)}."
+                )
+        return Category(name, tuple(levels), reference, tuple(rare)) if levels or rare else None
+
+    def _labels(self) -> tuple[tuple[Any, ...] | None, Category | None]:
+        name = self._plan.target
+        if name not in self._counts:
+            truth = self._scan.kinds[name] == "boolean" and self._roles.target_kind != "numbers"
+            return (False, True) if truth else None, None
+        texts = [
+            text for text, count in zip(self._scan.levels[name].numbers, self._counts[name], strict=False) if count
+        ]
+        if self._roles.target_kind != "labels" and len(texts) > 10 and self._is_identifier(name):
+            raise InputError(
+                f"The target {shown(name)} is text with {len(texts):,} different values in {self._used:,} rows, such as "
+                f"{shown(texts[0])}: too many to be classes. If they are classes, pass it to --categorical."
+            )
+        labels = sorted(zip(_typed(texts), texts, strict=True))
+        return tuple(label for label, _ in labels), Category(name, tuple(text for _, text in labels), labels[0][1])
+
+
+def _typed(texts: list[str]) -> list[Any]:
+    """Labels as integers or truth values, if that is what they all spell."""
+    if set(texts) <= {"False", "True"}:
+        return [text == "True" for text in texts]
+    whole = all(text.removeprefix("-").isdecimal() and len(text) < 19 and str(int(text)) == text for text in texts)
+    return [int(text) for text in texts] if whole else texts
+
+
+def _in_order(level: str) -> tuple[bool, Any]:
+    return not level, natural_order(level)
+
+
+def _described(category: Category) -> str:
+    count = len({category.reference, *category.levels}) + len(category.rare)
+    against = "" if category.reference in category.levels else f", against {shown(category.reference or MISSING_LEVEL)}"
+    pooled = f", {len(category.rare):,} pooled as {POOLED_LEVEL}" if category.rare else ""
+    return f"{shown(category.name)} ({counted(count, 'level')}{against}{pooled})"

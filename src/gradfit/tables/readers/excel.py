@@ -1,0 +1,82 @@
+"""Excel and OpenDocument workbooks. Their cells are spelled out, so that one set of rules reads them and CSV."""
+
+import datetime
+from collections.abc import Iterator
+from typing import Any
+
+import python_calamine as calamine
+
+from gradfit.errors import InputError
+from gradfit.tables.cells import Batch, Request, listed, shown
+from gradfit.tables.names import loose
+from gradfit.tables.options import ReadOptions
+from gradfit.tables.readers.files import File
+from gradfit.tables.readers.layout import Hints, LaidOutTable
+
+_BATCH_CELLS = 1 << 19
+
+
+class ExcelTable(LaidOutTable):
+    def __init__(self, file: File, options: ReadOptions, hints: Hints) -> None:
+        self.decimal = options.decimal or "."
+        try:
+            with file.bytes() as stream, calamine.CalamineWorkbook.from_filelike(stream) as workbook:
+                sheet = self._choose(workbook, file.origin, options.sheet, hints)
+        except calamine.CalamineError as error:
+            raise InputError(
+                f"{file.origin} is not a readable workbook: {error}. If it is a ZIP archive, unpack it."
+            ) from None
+        self.origin = f"{file.origin}, sheet {shown(sheet.name)}"
+        above = sheet.start[0] if sheet.start else 0
+        skipped = max((options.skip or 0) - above, 0)
+        rows = sheet.to_python(preserve_errors=True)[skipped:]
+        start = self.lay_out([self._spelled(row) for row in rows[:1000]], options, hints)
+        self._rows, self._line = rows[start:], above + skipped + start + 1
+
+    def _choose(self, workbook: Any, origin: str, wanted: str | int | None, hints: Hints) -> Any:
+        """The sheet asked for, else the first that has the columns expected, else the first with anything on it."""
+        listing = [sheet for sheet in workbook.sheets_metadata if sheet.typ == calamine.SheetTypeEnum.WorkSheet]
+        names = [sheet.name for sheet in listing]
+        if wanted is not None:
+            text = str(wanted)
+            matches = [name for name in names if name == text] or [name for name in names if loose(name) == loose(text)]
+            matches += [name for position, name in enumerate(names, 1) if str(position) == text]
+            if not matches:
+                raise InputError(f"{origin} has no sheet {shown(text)}. It has {listed([*map(shown, names)])}.")
+            return workbook.get_sheet_by_name(matches[0], load_merged_cells=False)
+        listing.sort(key=lambda sheet: sheet.visible != calamine.SheetVisibleEnum.Visible)
+        sheets = [workbook.get_sheet_by_name(sheet.name, load_merged_cells=False) for sheet in listing]
+        sheets = [sheet for sheet in sheets if sheet.height]
+        if not sheets:
+            raise InputError(f"{origin} is empty.")
+
+        def merit(sheet: Any) -> tuple[int, bool]:
+            rows = sheet.to_python(nrows=60)
+            return max(len(hints.names & {loose(str(cell)) for cell in row}) for row in rows), sheet.width > 1
+
+        sheet = max(sheets, key=merit)
+        if len(sheets) > 1:
+            self.notes += (f"Read sheet {shown(sheet.name)} of {origin}. To read another, pass --sheet.",)
+        return sheet
+
+    def _spelled(self, row: list[Any]) -> list[str]:
+        return [_number(cell, self.decimal) if type(cell) is float else _text(cell) for cell in row]
+
+    def batches(self, request: Request) -> Iterator[Batch]:
+        size = 1 + _BATCH_CELLS // len(self.names)
+        for first in range(0, len(self._rows) or 1, size):
+            rows = [self._spelled(row) for row in self._rows[first : first + size]]
+            yield self.batch_of(rows, range(self._line + first, self._line + first + len(rows)), first, request)
+
+
+def _number(cell: float, decimal: str) -> str:
+    return repr(cell).removesuffix(".0").replace(".", decimal)
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, calamine.CellError):
+        return cell.value
+    if isinstance(cell, datetime.timedelta):
+        minutes, seconds = divmod(cell.total_seconds(), 60)
+        return f"{int(minutes // 60)}:{int(minutes % 60):02}:{seconds:06.3f}"
+    return str(cell)

@@ -1,0 +1,132 @@
+"""Opening a file or standard input, as often as needed, as bytes or as text."""
+
+import io
+import os
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import IO, Any
+
+from gradfit.errors import InputError
+from gradfit.sources.spill import temporary_file, writing_to_disk
+from gradfit.tables.cells import shown
+from gradfit.tables.paths import STDIN
+
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\xfd7zXZ": "lzma"}
+_LONGEST_LINE = 1 << 26
+
+
+class File:
+    """One input. A pipe can be read only once, so it is first copied to a temporary file."""
+
+    def __init__(self, name: str, encoding: str | None) -> None:
+        self.origin = "standard input" if name == STDIN else name if name.isprintable() else repr(name)
+        self._name, self._encoding = name, encoding
+        self._copy: IO[bytes] | None = None
+        self._stamp = self._current_stamp()
+        with self._reading():
+            if name == STDIN:
+                self._copy = _copied(sys.stdin.buffer)
+            elif not os.path.isfile(name):
+                with open(name, "rb") as pipe:
+                    self._copy = _copied(pipe)
+        with self.bytes() as stream:
+            self.start = stream.read(8)
+
+    @contextmanager
+    def bytes(self) -> Iterator[IO[Any]]:
+        with self._reading(), open(self._name, "rb") if self._copy is None else _reader(self._copy) as stream:
+            yield stream
+
+    @contextmanager
+    def text(self) -> Iterator[IO[str]]:
+        """Decompressed and decoded, with every line ending as a newline."""
+        with self.bytes() as stream:
+            for magic, module in _COMPRESSIONS.items():
+                if self.start.startswith(magic):
+                    stream = import_module(module).open(stream)
+            with io.TextIOWrapper(stream, self._encoding or "utf-8-sig") as text:
+                yield text
+
+    def changed(self) -> bool:
+        return self._copy is None and self._current_stamp() != self._stamp
+
+    def check_unchanged(self) -> None:
+        if self.changed():
+            raise InputError(f"{self.origin} changed while it was being read. Try again when nothing is writing to it.")
+
+    def close(self) -> None:
+        if self._copy is not None:
+            self._copy.close()
+
+    def _current_stamp(self) -> tuple[int, int] | None:
+        try:
+            status = os.stat(self._name)
+        except OSError:
+            return None
+        return status.st_size, status.st_mtime_ns
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeError:
+            raise self.wrong_encoding() from None
+        except (OSError, EOFError, zlib.error, import_module("lzma").LZMAError) as error:
+            raise InputError(f"Can't read {self.origin}: {getattr(error, 'strerror', None) or error}.") from None
+
+    def wrong_encoding(self) -> InputError:
+        return InputError(
+            f"{self.origin} is not {shown(self._encoding) if self._encoding else 'UTF-8'} text. If it is text, name its "
+            "encoding with --encoding, such as cp1252, gbk, big5 or utf-16."
+        )
+
+
+def whole_lines(stream: IO[str], size: int, origin: str) -> str:
+    """About so many characters, up to the end of a line. It is empty at the end of the file."""
+    text = stream.read(size)
+    if not text or text.endswith("\n"):
+        return text
+    rest = stream.readline(_LONGEST_LINE)
+    if len(rest) == _LONGEST_LINE:
+        raise InputError(f"{origin} has a line of more than {_LONGEST_LINE:,} characters, which is the limit.")
+    return text + (rest if rest.endswith("\n") else rest + "\n")
+
+
+def _copied(pipe: IO[bytes]) -> IO[bytes]:
+    copy = temporary_file()
+    while piece := pipe.read(1 << 20):
+        with writing_to_disk():
+            copy.write(piece)
+            copy.flush()
+    return copy
+
+
+def _reader(shared: IO[bytes]) -> IO[bytes]:
+    return io.BufferedReader(_Cursor(shared))
+
+
+class _Cursor(io.RawIOBase):
+    """A position of its own in a file that others read too."""
+
+    def __init__(self, shared: Any) -> None:
+        self._shared, self._position = shared, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._shared.seek(self._position)
+        self._position = self._shared.seek(offset, whence)
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        self._shared.seek(self._position)
+        count = self._shared.readinto(buffer)
+        self._position += count
+        return count

@@ -1,0 +1,54 @@
+"""Which stored rows are held out from training."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from numbers import Real
+
+import numpy as np
+
+from gradfit.arrays import Array
+from gradfit.errors import InputError
+
+_RUN = 1 << 16
+
+
+def check_holdout(fraction: float | None, test: object) -> None:
+    if fraction is not None and not (isinstance(fraction, Real) and 0 < fraction < 1):
+        raise InputError(f"--holdout must be a fraction between 0 and 1, not {fraction!r}.")
+    if fraction is not None and test is not None:
+        raise InputError("Give --holdout or --test, not both.")
+
+
+class Split:
+    """Holds out a fraction of the rows in chunks of these sizes, and all of any later chunk: those are the test's.
+
+    Each run of rows gives its exact share, so the choice takes little memory and doesn't depend on the chunks.
+    """
+
+    def __init__(self, sizes: Sequence[int], fraction: float | None, seed: int | None) -> None:
+        self._starts = [0, *accumulate(sizes)]
+        self._fraction = fraction
+        self._seed = np.random.SeedSequence(seed).entropy if fraction else None
+        self.chunks, self.rows = len(sizes), self._starts[-1]
+        self.held = round((fraction or 0) * self.rows)
+        if fraction and not 0 < self.held < self.rows:
+            raise InputError(
+                f"--holdout {fraction} of {self.rows:,} rows leaves none to {'fit' if self.held else 'test'}."
+            )
+
+    def select(self, index: int, held_out: bool, rows: int) -> Array:
+        """A mask of the chunk's rows that are held out, or of those that aren't."""
+        if index >= self.chunks or not self._fraction or not rows:
+            return np.full(rows, (index >= self.chunks) == held_out)
+        start = self._starts[index]
+        runs = [self._run(run, self._fraction) for run in range(start // _RUN, (start + rows - 1) // _RUN + 1)]
+        return np.concatenate(runs)[start % _RUN :][:rows] == held_out
+
+    def _run(self, run: int, fraction: float) -> Array:
+        start, stop = run * _RUN, min((run + 1) * _RUN, self.rows)
+        rng = np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=(run,)))
+        held = np.zeros(stop - start, bool)
+        held[
+            rng.choice(stop - start, round(fraction * stop) - round(fraction * start), replace=False, shuffle=False)
+        ] = True
+        return held
