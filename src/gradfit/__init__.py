@@ -1,1 +1,44 @@
-"""Gradient descent for linear models."""
+"""Gradient descent for linear models: no tuning, the true optimum, and an honest status."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Each name is imported when first used, so that `gradfit --help` waits for nothing.
+_HOMES = {
+    "api": ("fit",),
+    "errors": ("ConvergenceWarning", "DataWarning", "DivergedError", "InputError"),
+    "losses": ("Huber", "Tweedie"),
+    "model.result": ("Model",),
+    "optimizers.rules": ("GD", "Adagrad", "Adam", "Momentum", "RMSProp"),
+}
+
+if TYPE_CHECKING:
+    from gradfit.api import fit as fit
+    from gradfit.errors import ConvergenceWarning as ConvergenceWarning
+    from gradfit.errors import DataWarning as DataWarning
+    from gradfit.errors import DivergedError as DivergedError
+    from gradfit.errors import InputError as InputError
+    from gradfit.losses import Huber as Huber
+    from gradfit.losses import Tweedie as Tweedie
+    from gradfit.model.result import Model as Model
+    from gradfit.optimizers.rules import GD as GD
+    from gradfit.optimizers.rules import Adagrad as Adagrad
+    from gradfit.optimizers.rules import Adam as Adam
+    from gradfit.optimizers.rules import Momentum as Momentum
+    from gradfit.optimizers.rules import RMSProp as RMSProp
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module("gradfit.plot")
+    for module, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(import_module(f"gradfit.{module}"), name)
+            return globals()[name]
+    raise AttributeError(f"module 'gradfit' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(["plot", *(name for names in _HOMES.values() for name in names)])

@@ -1,5 +1,6 @@
 """What a fit starts from, whatever the user passed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +21,7 @@ class Dataset:
     """
 
     source: Source
-    names: tuple[str, ...]
+    names: Sequence[str]
     target: str = "y"
     labels: tuple[Any, ...] | None = None
     exposure: bool = False

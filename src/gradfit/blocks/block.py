@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -102,3 +102,15 @@ def csr(data: Array, indices: Array, indptr: Array, columns: int) -> Array:
 def _csr_view(matrix: Array, start: int, stop: int) -> Array:
     low, high = matrix.indptr[start], matrix.indptr[stop]
     return csr(matrix.data[low:high], matrix.indices[low:high], matrix.indptr[start : stop + 1] - low, matrix.shape[1])
+
+
+def select_columns(block: Block, columns: Array) -> Block:
+    """A copy with only the columns at these sorted indices."""
+    width = block.dense.shape[1]
+    dense = block.dense[:, namespace(block.dense).asarray(columns[columns < width])]
+    sparse = (
+        None
+        if block.sparse is None or columns.max(initial=-1) < width
+        else block.sparse[:, columns[columns >= width] - width]
+    )
+    return replace(block, dense=dense, sparse=sparse)

@@ -27,7 +27,13 @@ class Source(ABC):
     rows: int
     columns: int
     entries: int  # stored values of X, over all blocks
+    is_local: bool = True  # False when `visit` would have to fetch the rows from other machines
     spare_bytes: int = 256 << 20  # what a solver may hold beside the blocks, in samples and Gram matrices
+
+    @property
+    def is_large(self) -> bool:
+        """Whether compiled passes and threads pay. Below this, NumPy finishes a fit before Numba has been imported."""
+        return self.entries + 4 * self.rows > 1_000_000
 
     @abstractmethod
     def reduce(self, task: Callable[..., T], *args: Any, merge: Callable[[T, T], T] = add) -> T:

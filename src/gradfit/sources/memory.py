@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from gradfit.blocks.block import Block
+from gradfit.blocks.block import Block, stack
 from gradfit.sources.base import Source, T, add
 from gradfit.sources.threads import ordered_map, single_threaded_blas
 
 # Work per task, in values: enough to hide a thread's hand-over, and little enough to share out and to interrupt.
 # The cuts don't depend on the number of threads, so neither do the sums.
-_LEAST_WORK, _MOST_WORK = 250_000, 4_000_000
+_LEAST_WORK, _MOST_WORK = 500_000, 4_000_000
 _ROW_WORK = 8  # a row's loss costs about as much as this many values
 
 
@@ -34,6 +34,8 @@ class MemorySource(Source):
 
     @functools.cached_property
     def _slabs(self) -> list[Block]:
+        if not self.is_large:
+            return self._blocks
         work = self.entries + _ROW_WORK * self.rows
         slabs = []
         for block in self._blocks:
@@ -54,5 +56,9 @@ class MemorySource(Source):
         return MemorySource([change(block, *args) for block in self._blocks])
 
     def visit(self, rng: np.random.Generator | None = None) -> Iterator[Block]:
-        order = range(len(self._blocks)) if rng is None or len(self._blocks) == 1 else rng.permutation(len(self._blocks))
-        return (self._blocks[index].on_host() for index in order)
+        yield self._whole
+
+    @functools.cached_property
+    def _whole(self) -> Block:
+        # One block, so that a shuffle mixes all the rows. Only a table's own batches ever need joining.
+        return stack([block.on_host() for block in self._blocks])

@@ -1,0 +1,172 @@
+"""The compiled passes over a large block in main memory."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import uint64
+
+from gradfit.arrays import Array
+from gradfit.blocks import rows, simd  # noqa: F401 (simd registers itself with Numba)
+from gradfit.blocks.block import Block
+from gradfit.blocks.jit import call, formula, kernel, summing_helper
+from gradfit.blocks.rows import Sparse, Strided, frozen
+
+_BY_COLUMN_RUN = 512  # rows at a time; shorter runs down a column defeat the hardware's prefetching
+_BY_ROW_RUN = 32
+
+
+def fused_pass(
+    block: Block, loss: Callable[..., Any], constant: float, centre: Array, intercept: float, coef: Array, flat: bool
+) -> tuple[float, float, Array]:
+    """Σ loss, Σ slope and Σ slope · (x − centre), each weighted, in one read of X. If ``flat``, X is taken as 0."""
+    gradient = np.zeros(len(coef))
+    centre = frozen(centre)
+    value, slope = _fused_pass(
+        formula(loss),
+        constant,
+        *rows.unpack(block, centre),
+        centre,
+        intercept,
+        frozen(coef),
+        flat,
+        *rows.row_data(block),
+        gradient,
+    )
+    return value, slope, gradient
+
+
+@kernel
+def _fused_pass(
+    loss: Any,
+    constant: float,
+    by_row: Strided,
+    by_column: Strided,
+    sparse: Sparse,
+    sparse_centre: Array | None,
+    centre: Array,
+    intercept: float,
+    coef: Array,
+    flat: bool,
+    y: Array,
+    weights: Array,
+    offset: Array,
+    gradient: Array,
+) -> tuple[float, float]:
+    # A short run of rows stays in the cache between its scores and its gradient, and its losses share vectors.
+    run = _BY_ROW_RUN if by_column is None else _BY_COLUMN_RUN
+    z, values, slopes = np.empty(run), np.empty(run), np.empty(run)
+    value_sum = slope_sum = 0.0
+    for start in range(0, len(y), run):
+        count = min(run, len(y) - start)
+        used = 0 if flat else count
+        fours = used - used % 4
+        for i in range(uint64(count)):
+            z[i] = intercept
+        if by_row is not None:
+            for i in range(0, fours, 4):
+                scores = rows.four_dots(by_row, start + i, centre, coef)
+                for member in range(4):
+                    z[uint64(i + member)] += scores[member]
+            for i in range(fours, used):
+                z[i] += rows.dense_dot(by_row, start + i, centre, coef)
+        if by_column is not None:
+            rows.column_scores(by_column, start, used, centre, coef, z)
+        if sparse is not None:
+            for i in range(used):
+                z[i] += rows.sparse_dot(sparse, start + i, sparse_centre, coef)
+        if len(offset):
+            for i in range(uint64(count)):
+                z[i] += offset[uint64(start) + i]
+
+        for i in range(uint64(count)):
+            values[i], slopes[i], _ = call(loss, (z[i], y[uint64(start) + i], constant))
+        if len(weights):
+            for i in range(uint64(count)):
+                weight = weights[uint64(start) + i]
+                values[i] = weight * values[i] if weight else 0.0  # a row without weight may have overflowed
+                slopes[i] = weight * slopes[i] if weight else 0.0
+        value_sum += _sum(values, count)
+        slope_sum += _sum(slopes, count)
+
+        if by_row is not None:
+            for i in range(0, fours, 4):
+                # Memory would otherwise stand idle while the gradient is summed from the cache.
+                rows.prefetch(by_row[0], uint64(start + run + i) * by_row[1], min(uint64(4) * by_row[2], uint64(1024)))
+                four = slopes[i], slopes[i + 1], slopes[i + 2], slopes[i + 3]
+                rows.four_adds(by_row, start + i, centre, four, gradient)
+            for i in range(fours, used):
+                rows.dense_add(by_row, start + i, centre, slopes[i], gradient)
+        if by_column is not None:
+            rows.column_adds(by_column, start, used, centre, slopes, gradient)
+        if sparse is not None:
+            for i in range(used):
+                rows.sparse_add(sparse, start + i, sparse_centre, slopes[i], gradient)
+    return value_sum, slope_sum
+
+
+@summing_helper
+def _sum(values: Array, count: int) -> float:
+    total = 0.0
+    for i in range(uint64(count)):
+        total += values[i]
+    return total
+
+
+def standardised(dense: Array, centre: Array, inverse_scale: Array) -> Array:
+    """A column of ones beside (dense − centre) × inverse_scale."""
+    by_row, by_column = rows.strided(dense)
+    shape = len(dense), 1 + dense.shape[1]
+    out = np.empty(shape if by_column is None else shape[::-1])
+    _standardised(by_row, by_column, frozen(centre), frozen(inverse_scale), out)
+    return out if by_column is None else out.T
+
+
+@kernel
+def _standardised(by_row: Strided, by_column: Strided, centre: Array, inverse_scale: Array, out: Array) -> None:
+    one = uint64(1)
+    if by_row is not None:
+        values, pitch, width = by_row
+        for i in range(uint64(out.shape[0])):
+            out[i, 0] = 1.0
+            for j in range(width):
+                out[i, j + one] = (values[i * pitch + j] - centre[j]) * inverse_scale[j]
+    if by_column is not None:
+        values, pitch, width = by_column
+        for i in range(uint64(out.shape[1])):
+            out[0, i] = 1.0
+        for j in range(width):
+            for i in range(uint64(out.shape[1])):
+                out[j + one, i] = (values[j * pitch + i] - centre[j]) * inverse_scale[j]
+
+
+@kernel
+def sparse_gram(data: Array, indices: Array, indptr: Array, weights: Array, half: Array) -> None:
+    """Adds to ``half`` a matrix whose sum with its transpose is Xᵀ diag(weights) X."""
+    for row in range(len(weights)):
+        stop = uint64(indptr[row + 1])
+        for entry in range(uint64(indptr[row]), stop):
+            j, weighted = indices[entry], weights[row] * data[entry]
+            half[j, j] += 0.5 * weighted * data[entry]
+            for other in range(entry + uint64(1), stop):
+                half[j, indices[other]] += weighted * data[other]
+
+
+@kernel
+def sparse_largest(data: Array, indices: Array, indptr: Array, weights: Array, largest: Array) -> None:
+    """Raises ``largest`` to each column's greatest magnitude over the rows that have weight."""
+    for row in range(len(indptr) - 1):
+        if not len(weights) or weights[row]:
+            for entry in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+                largest[indices[entry]] = max(largest[indices[entry]], abs(float(data[entry])))
+
+
+@kernel
+def has_duplicates(indices: Array, indptr: Array, last_row: Array) -> bool:
+    """Whether a row stores a column twice. ``last_row`` has a place for each column, and starts at −1."""
+    for row in range(len(indptr) - 1):
+        for entry in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+            if last_row[indices[entry]] == row:
+                return True
+            last_row[indices[entry]] = row
+    return False

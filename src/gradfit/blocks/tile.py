@@ -1,0 +1,168 @@
+"""Array arithmetic on a few standardised rows at a time. The same code serves NumPy and CuPy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gradfit.arrays import Array, namespace, to_host
+from gradfit.blocks.block import Block, csr
+
+_TILE_VALUES = 1 << 17  # about what stays in a core's own cache
+_GPU_TILE_VALUES = 1 << 26
+_DENSIFY_BELOW = 50_000  # cells; SciPy's overhead outweighs the zeros
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """Column j is read as (x − centre[j]) / scale[j]. A sparse column has a centre only if every row stores it."""
+
+    centre: Array
+    scale: Array
+
+    @cached_property
+    def inverse_scale(self) -> Array:
+        return 1.0 / self.scale
+
+    def to_data_units(self, theta: Array) -> Array:
+        """Rows of [intercept, *coef] for the standardised columns, restated for the raw ones."""
+        raw = theta.copy()
+        raw[..., 1:] *= self.inverse_scale
+        raw[..., 0] -= raw[..., 1:] @ self.centre
+        return raw
+
+    def from_data_units(self, raw: Array) -> Array:
+        theta = raw.copy()
+        theta[..., 0] += raw[..., 1:] @ self.centre
+        theta[..., 1:] *= self.scale
+        return theta
+
+
+class Tile:
+    """Standardised rows behind a column of ones. Vectors over the columns, or over the rows, lie on the last axis.
+
+    Its arrays, and the results of ``dot``, are on the block's device. Its other results are in main memory.
+    """
+
+    def __init__(self, block: Block, scaling: Scaling, compiled: bool) -> None:
+        self.block, self.scaling, self.compiled = block, scaling, compiled
+        self.y, self.weights, self.offset, self.rows = block.y, block.weights, block.offset, block.rows
+        self.xp = xp = namespace(block.dense)
+        width = block.dense.shape[1]
+        if compiled and width and xp is np:
+            from gradfit.blocks.kernels import standardised
+
+            self.dense = standardised(block.dense, scaling.centre, scaling.inverse_scale)
+        else:
+            self.dense = xp.empty((block.rows, 1 + width), order="F")
+            self.dense[:, 0] = 1.0
+            xp.subtract(block.dense, xp.asarray(scaling.centre[:width]), out=self.dense[:, 1:])
+            self.dense[:, 1:] *= xp.asarray(scaling.inverse_scale[:width])
+        self.sparse = block.sparse
+        if self.sparse is not None:
+            # Sparse values stay unscaled where they can: scaling a vector is cheaper.
+            centre, self._inverse_scale = scaling.centre[width:], scaling.inverse_scale[width:]
+            if centre.any() or self.sparse.dtype != np.float64:
+                self.sparse = self._with_values(self.sparse.data - centre[self.sparse.indices])
+            if block.rows * block.columns < _DENSIFY_BELOW:
+                self.dense, self.sparse = np.hstack([self.dense, self.sparse.toarray() * self._inverse_scale]), None
+
+    def take(self, rows: Array) -> Tile:
+        return Tile(self.block.take(rows), self.scaling, self.compiled)
+
+    def dot(self, vectors: Array) -> Array:
+        """Xv: (..., columns) to (..., rows)."""
+        flat, width = vectors.reshape(-1, vectors.shape[-1]), self.dense.shape[1]
+        product = self.xp.asarray(flat[:, :width]) @ self.dense.T
+        if self.sparse is not None:
+            product += (self.sparse @ (flat[:, width:] * self._inverse_scale).T).T
+        return product.reshape(*vectors.shape[:-1], self.rows)
+
+    def scores(self, theta: Array) -> Array:
+        z = self.dot(theta)
+        if self.offset is not None:
+            z += self.offset
+        if self.weights is not None:
+            z[..., self.weights == 0] = 0.0  # a row without weight must not overflow
+        return z
+
+    def weighted(self, per_row: Array) -> Array:
+        return per_row if self.weights is None else per_row * self.weights
+
+    def tdot(self, vectors: Array) -> Array:
+        """Xᵀr: (..., rows) to (..., columns)."""
+        flat = vectors.reshape(-1, self.rows)
+        product = to_host(flat @ self.dense)
+        if self.sparse is not None:
+            product = np.hstack([product, (self._transposed @ flat.T).T * self._inverse_scale])
+        return product.reshape(*vectors.shape[:-1], -1)
+
+    def squares(self, diagonals: Array) -> Array:
+        """The diagonal of XᵀDX for each D: (sets, rows) to (sets, columns)."""
+        product = to_host(diagonals @ (self.dense * self.dense))
+        if self.sparse is None:
+            return product
+        return np.hstack([product, (self._with_values(self._scaled.data**2).T @ diagonals.T).T])
+
+    def row_squares(self, weights: Array) -> Array:
+        """Σ weight · x² along each row: (columns,) to (rows,)."""
+        width = self.dense.shape[1]
+        total = (self.dense * self.dense) @ self.xp.asarray(weights[:width])
+        return total if self.sparse is None else total + self._with_values(self._scaled.data**2) @ weights[width:]
+
+    def gram(self, diagonal: Array) -> Array:
+        """XᵀDX, for a diagonal D that is nowhere negative."""
+        rooted = self.dense * np.sqrt(diagonal)[:, None]
+        dense = to_host(rooted.T @ rooted)
+        if self.sparse is None:
+            return dense
+        cross = self._scaled.T @ (self.dense * diagonal[:, None])
+        return np.block([[dense, cross.T], [cross, self._sparse_gram(diagonal)]])
+
+    def _sparse_gram(self, diagonal: Array) -> Array:
+        scaled = self._scaled
+        if not self.compiled:
+            weighted = self._with_values(scaled.data * np.repeat(diagonal, np.diff(scaled.indptr)))
+            return (scaled.T @ weighted).toarray()
+        from gradfit.blocks import kernels, rows
+
+        half = np.zeros((scaled.shape[1],) * 2)
+        kernels.sparse_gram(*rows.csr_parts(scaled), rows.frozen(diagonal), half)
+        return half + half.T
+
+    @cached_property
+    def _transposed(self) -> Array:
+        assert self.sparse is not None
+        return self.sparse.T
+
+    @cached_property
+    def _scaled(self) -> Array:
+        assert self.sparse is not None
+        return self._with_values(self.sparse.data * self._inverse_scale[self.sparse.indices])
+
+    def _with_values(self, data: Array) -> Array:
+        assert self.sparse is not None
+        return csr(data, self.sparse.indices, self.sparse.indptr, self.sparse.shape[1])
+
+
+def tiles(block: Block, scaling: Scaling, large: bool, vectors: int = 1, result_size: int = 0) -> Iterator[Tile]:
+    """The block in pieces that leave room for ``vectors`` numbers a row, and that outweigh each piece's result.
+
+    A small problem keeps its one standardised copy between passes. A large one is never copied whole.
+    """
+    if not large and block.rows * vectors <= 32 * _TILE_VALUES:
+        kept = block.cache.get("tile")
+        if kept is None or kept.scaling is not scaling:
+            # A fresh view, so that block and tile don't hold each other.
+            view = Block(block.dense, block.sparse, block.y, block.weights, block.offset, block.first)
+            kept = block.cache["tile"] = Tile(view, scaling, compiled=False)
+        yield kept
+        return
+    room = _TILE_VALUES if isinstance(block.dense, np.ndarray) else _GPU_TILE_VALUES
+    per_row = block.entries / block.rows + 4 * vectors
+    size = max(1, int(max(room, min(4 * result_size, 1 << 22)) / per_row))
+    for start in range(0, block.rows, size):
+        yield Tile(block.slab(start, start + size), scaling, compiled=large)

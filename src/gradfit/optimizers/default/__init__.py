@@ -1,0 +1,1 @@
+"""The default optimizer: preconditioned L-BFGS that checks its own answer."""

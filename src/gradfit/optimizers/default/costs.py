@@ -1,0 +1,57 @@
+"""A rough model of what each kind of work costs, used to choose between them.
+
+The unit is the time that a fused pass spends on one value of X. The constants were fitted by eye on one machine.
+They decide only how fast a fit is, never what it finds.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from gradfit.objective import Objective
+
+_FLOPS_PER_UNIT = 12  # multiply-adds that BLAS does in that time
+_CALL = 100_000  # Python's overhead for any pass
+
+
+@dataclass(frozen=True)
+class Costs:
+    objective: Objective
+
+    @property
+    def _per_row(self) -> float:
+        return self.objective.source.entries / self.objective.source.rows + 1
+
+    def one_pass(self, rows: float) -> float:
+        outputs, width = self.objective.shape
+        sparse = 2.0 if self._per_row < width else 1.0
+        per_row = self._per_row * sparse * (1 if outputs == 1 else 2 + outputs / 4) + 15 * outputs**1.3
+        return _CALL + rows * per_row + 20 * outputs * width
+
+    def whitening(self, rows: float) -> float:
+        outputs, width = self.objective.shape
+        speed = 1 if self._per_row < width else _FLOPS_PER_UNIT
+        gram = max(1, math.comb(outputs, 2)) * (self._per_row**2 / 2 / speed + 2 * self._per_row)
+        return 2 * self.one_pass(rows) + rows * gram + (outputs * width) ** 3 / _FLOPS_PER_UNIT
+
+    def sample_size(self, tol: float) -> int:
+        """The number of rows to measure curvature on that should finish soonest. It may be all of them."""
+        source = self.objective.source
+        outputs, width = self.objective.shape
+        quadratic = self.objective.loss.quadratic
+        builds = 1 if quadratic else 3
+        whole = self.one_pass(source.rows)
+        best = (builds + (not quadratic)) * self.whitening(source.rows) + (2 if quadratic else 7) * whole, source.rows
+        if not self.objective.large:
+            return source.rows
+        dimension = width * max(1, outputs / 2)
+        # A sample is a copy, and may grow to twice this size when it is drawn by importance.
+        size = min(source.rows / 7, max(source.spare_bytes / (32 * self._per_row), 8 * dimension))
+        while size >= max(2.5 * dimension, 2000):
+            # Each pass cuts the excess by about the ratio of rows to columns.
+            passes = 1 + math.log(1 / tol) / math.log(size / dimension / 2 + 0.5)
+            cost = passes * whole + builds * self.whitening(size) + 10 * self.one_pass(size)
+            best = min(best, (cost, int(size)))
+            size /= 1.25
+        return best[1]

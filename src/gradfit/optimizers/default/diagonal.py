@@ -1,0 +1,62 @@
+"""Preconditioning for more columns than a Gram matrix can hold."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gradfit.arrays import Array
+from gradfit.objective.curvature import Hessian
+
+
+class Diagonal:
+    """Centres each column and scales it to unit curvature: the textbook's feature scaling, weighted by curvature."""
+
+    def __init__(self, hessian: Hessian) -> None:
+        self.hessian = hessian
+        self.products = 0  # passes spent in `newton`
+        objective = hessian.objective
+        sums, squares = hessian.margins()
+        if not np.isfinite(squares).all():
+            objective.require_finite()
+        self.diagonal = (squares + objective.ridge).ravel()
+        self._means = sums / (sums[:, :1] + 1e-300) * objective.free * objective.free[0]
+        self._means[:, 0] = 0.0
+        spread = np.maximum(squares - self._means * sums, 1e-12 * squares) + objective.ridge
+        self._inverse = np.where(objective.free & (spread > 1e-300), 1 / spread, 0.0)
+
+    def solve(self, gradient: Array, moving: Array | None = None) -> Array:
+        step = self._centred(gradient) * self._inverse
+        if moving is not None:
+            step *= moving
+        step[:, 0] -= (self._means * step).sum(axis=1)
+        return step
+
+    def ridge_bound(self, gradient: Array) -> float:
+        """An upper bound on the excess: the curvature is nowhere less than the L2 penalty's."""
+        squares = self._centred(gradient) ** 2
+        coefficients = np.where(squares[:, 1:] > 0, squares[:, 1:] / self.hessian.objective.ridge[1:], 0.0)
+        return float(0.5 * coefficients.sum() + squares[:, 0] @ self._inverse[:, 0])
+
+    def newton(self, gradient: Array, moving: Array, reduction: float, limit: int) -> tuple[Array, bool]:
+        """H⁻¹g over the ``moving`` parameters by conjugate gradients, and whether the residual fell by ``reduction``."""
+        solution, residual = np.zeros_like(gradient), gradient * moving
+        direction = self.solve(residual, moving)
+        size = float(np.vdot(residual, direction))
+        goal = size * reduction**2
+        for _ in range(limit):
+            if size <= goal:
+                return solution, True
+            product = self.hessian.times(direction) * moving
+            self.products += 1
+            curvature = float(np.vdot(direction, product))
+            if not curvature > 0:
+                break
+            solution += size / curvature * direction
+            residual = residual - size / curvature * product
+            scaled = self.solve(residual, moving)
+            size, previous = float(np.vdot(residual, scaled)), size
+            direction = scaled + size / previous * direction
+        return solution, False
+
+    def _centred(self, gradient: Array) -> Array:
+        return gradient - self._means * gradient[:, :1]

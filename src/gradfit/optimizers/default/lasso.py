@@ -1,0 +1,87 @@
+"""Steps under an L1 penalty, whose kink at 0 decides which coefficients move at all."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gradfit.arrays import Array
+from gradfit.objective import Objective, Point
+from gradfit.optimizers.default.diagonal import Diagonal
+from gradfit.optimizers.default.steps import Memory, Step
+
+_JITTER = 1e-12  # of the diagonal; it turns an aliased direction into a long step, which ends at the first 0
+
+
+def least_subgradient(theta: Array, gradient: Array, lasso: Array) -> Array:
+    """The subgradient nearest to 0. It is 0 exactly where the optimality conditions hold."""
+    return gradient + np.where(theta == 0, -np.clip(gradient, -lasso, lasso), lasso * np.sign(theta))
+
+
+def orthant(objective: Objective, point: Point) -> tuple[Array, Array, Array]:
+    """The least subgradient, the sign that each penalised coefficient may take, and which parameters may move."""
+    subgradient = least_subgradient(point.theta, point.gradient, objective.lasso)
+    signs = np.sign(np.where(point.theta == 0, -subgradient, point.theta)) * (objective.lasso > 0)
+    return subgradient, signs, objective.free & ((signs != 0) | (objective.lasso == 0))
+
+
+def orthant_step(objective: Objective, point: Point, diagonal: Diagonal, memory: Memory) -> Step:
+    """An L-BFGS step among the coefficients that are nonzero or want to be, as in OWL-QN."""
+    subgradient, signs, moving = orthant(objective, point)
+    solution = memory.within(moving).solve(subgradient, lambda vector: diagonal.solve(vector, moving), rescale=True)
+    solution[(point.theta == 0) & (solution * signs > 0)] = 0.0
+    return Step.downhill(subgradient, solution, signs)
+
+
+def proximal_newton_step(objective: Objective, point: Point, hessian: Array) -> tuple[Step, Array]:
+    """The step to the minimum of the quadratic model plus the L1 term, and the model's least subgradient there."""
+    theta, gradient = point.theta.ravel(), point.gradient.ravel()
+    lasso = np.tile(objective.lasso, len(point.theta))
+    free = np.tile(objective.free, len(point.theta)) & (hessian.diagonal() > 0)
+    found = _minimise_model(hessian, gradient, theta, lasso, free)
+    found[~free & (lasso > 0)] = 0.0
+    move = found - theta
+    product = hessian @ move
+    slope = float(gradient @ move + lasso @ (abs(found) - abs(theta)))
+    left = least_subgradient(found, gradient + product, lasso) * free
+    step = Step(move.reshape(objective.shape), slope, abs(slope + 0.5 * float(move @ product)))
+    return step, left.reshape(objective.shape)
+
+
+def _minimise_model(hessian: Array, gradient: Array, theta: Array, lasso: Array, free: Array) -> Array:
+    """An active-set method that lets many coefficients enter or leave at once. Its solves are of the active size."""
+    x, diagonal = theta.copy(), hessian.diagonal()
+    settled = False
+    for _ in range(100 + 4 * len(x)):
+        slope = gradient + hessian @ (x - theta)
+        subgradient = least_subgradient(x, slope, lasso)
+        active = free & ((x != 0) | (lasso == 0))
+        waiting = np.flatnonzero(free & ~active & (abs(subgradient) > 1e-12 * lasso))
+        if settled and not len(waiting):
+            break
+        keenest = np.argsort(-(subgradient[waiting] ** 2) / diagonal[waiting])[: max(10, active.sum())]
+        moving = np.concatenate([np.flatnonzero(active), waiting[keenest]])
+        signs = np.sign(np.where(x == 0, -subgradient, x)) * (lasso > 0)
+        while True:
+            block = hessian[np.ix_(moving, moving)] + np.diag(_JITTER * diagonal[moving])
+            move = -np.linalg.solve(block, subgradient[moving])
+            backward = (x[moving] == 0) & (move * signs[moving] < 0)
+            if not backward.any():
+                break
+            moving = moving[~backward]
+        if settled and len(moving) == active.sum():
+            break
+
+        start = x[moving]
+        crossing = (start + move) * signs[moving] < 0
+        settled = not crossing.any()
+        if settled:
+            x[moving] += move
+            continue
+        # The first zero is sure to be an improvement. Going further and clipping is often a larger one.
+        reach = np.where(crossing, -start / move, np.inf)
+        lengths = np.geomspace(max(reach.min(), 1e-300), 1.0, 8)[:, None]
+        lengths[0] = reach.min()
+        moves = np.where(lengths >= reach, -start, lengths * move)
+        changes = moves @ subgradient[moving] + 0.5 * ((moves @ block) * moves).sum(axis=1)
+        x[moving] += moves[changes.argmin()]
+    return x

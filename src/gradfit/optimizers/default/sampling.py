@@ -1,0 +1,128 @@
+"""The rows that stand for all the others when curvature is measured."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gradfit.arrays import Array, to_host
+from gradfit.blocks.tile import Tile
+from gradfit.objective import Objective
+from gradfit.objective.curvature import LossCurvature, relative_moves
+from gradfit.optimizers.default.whitening import Whitening
+from gradfit.sources.memory import MemorySource
+
+_PROBES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """An estimate of the objective from some rows, each weighted by the inverse of its ``chance`` of being drawn.
+
+    ``chance`` is None when these are all the rows. ``searched`` lists the parameters that an earlier sample found no
+    curvature for, and for which every row that has some was then taken.
+    """
+
+    objective: Objective
+    rows: Array | None = None
+    chance: Array | None = None
+    searched: frozenset[int] = frozenset()
+
+    @property
+    def is_partial(self) -> bool:
+        return self.chance is not None
+
+
+def uniform_sample(objective: Objective, size: int, rng: np.random.Generator) -> Sample:
+    total = objective.source.rows
+    if size >= total:
+        return Sample(objective)
+    # One row from each of equal stretches, which also spreads them over sorted data.
+    edges = np.arange(size + 1) * total // size
+    return _gather(objective, rng.integers(edges[:-1], edges[1:]), 1 / np.diff(edges), frozenset())
+
+
+def importance_sample(
+    objective: Objective, size: int, previous: Sample, whitening: Whitening, theta: Array, rng: np.random.Generator
+) -> Sample:
+    """One pass that favours rows of high leverage or steep slope, and takes all that move where ``previous`` is flat."""
+    probes = whitening.probes(_PROBES, rng)
+    if len(whitening.null):
+        # Scaled so that a move well above rounding error counts as a leverage of 1.
+        noise = whitening.null**2 @ whitening.noise + 1e-30 * whitening.diagonal.max() + 1e-200
+        blind = rng.standard_normal((2, len(noise))) / np.sqrt(1e4 * noise.sum()) @ whitening.null
+        probes = np.concatenate([probes, blind.reshape(2, *objective.shape)])
+    curvature = LossCurvature(objective.loss, theta)
+    slopes = previous.objective.over_tiles(_total_slope, curvature, vectors=len(theta))
+    rates = (
+        0.25 * size / objective.source.rows,
+        0.5 * size / (max(1, len(whitening.basis)) * objective.total_weight),
+        0.25 * size / slopes if slopes else 0.0,
+    )
+    seed = int(rng.integers(1 << 62))
+    drawn = objective.over_tiles(_draw, curvature, probes, rates, seed, vectors=probes[..., 0].size)
+    rows, chance = (np.concatenate(part) for part in zip(*drawn, strict=True))
+
+    searched = frozenset(whitening.dropped.tolist())
+    if len(rows) > 2 * size:
+        # Halve the ordinary rows first. Those far over the line are what the pass was for.
+        thinning = np.where(chance > 100, 1.0, size / len(rows))
+        if thinning.sum() > 2 * size:
+            thinning, searched = np.full(len(rows), 2 * size / len(rows)), frozenset()
+        kept = rng.random(len(rows)) < thinning
+        rows, chance = rows[kept], (np.minimum(chance, 1.0) * thinning)[kept]
+    chance = np.minimum(chance, 1.0)
+    if previous.rows is not None and previous.chance is not None and previous.searched:
+        # The probes are noisy, and must not lose a rare direction that was found before.
+        certain = previous.rows[previous.chance == 1][:size]
+        rows, first = np.unique(np.concatenate([certain, rows]), return_index=True)
+        chance = np.concatenate([np.ones(len(certain)), chance])[first]
+    return _gather(objective, rows, chance, searched) if len(rows) else Sample(objective)
+
+
+def is_thin(sample: Sample, whitening: Whitening, rng: np.random.Generator) -> bool:
+    """Whether some direction rests on no rows, or on a few that were drawn by luck."""
+    if sample.chance is None:
+        return False
+    if not sample.searched.issuperset(whitening.dropped.tolist()):
+        return True
+    probes = whitening.probes(2 * _PROBES, rng)
+    objective = sample.objective
+    limit = max(0.25, 10 * len(whitening.basis) / len(sample.chance)) * objective.total_weight
+    arguments = whitening.hessian.curvature, probes, sample.chance, limit
+    return bool(len(probes)) and objective.over_tiles(_count_lucky, *arguments, vectors=probes[..., 0].size) > 0
+
+
+def leverage(h: Array, moves: Array) -> Array:
+    """(outputs, rows), from each row's moves along ``Whitening.probes``. It is not yet divided by the total weight."""
+    moves = relative_moves(h, moves)
+    return h * np.einsum("pkn,pkn->kn", moves, moves)
+
+
+def _gather(objective: Objective, rows: Array, chance: Array, searched: frozenset[int]) -> Sample:
+    block = objective.source.take(rows)
+    block = replace(block, weights=(1.0 if block.weights is None else block.weights) / chance)
+    return Sample(objective.on(MemorySource([block])), rows, chance, searched)
+
+
+def _total_slope(tile: Tile, curvature: LossCurvature) -> float:
+    return float(tile.weighted(abs(curvature.loss.terms(tile.scores(curvature.theta), tile.y)[1])).sum())
+
+
+def _draw(
+    tile: Tile, curvature: LossCurvature, probes: Array, rates: tuple[float, ...], seed: int
+) -> list[tuple[Array, Array]]:
+    value, slope, h = curvature.loss.terms(tile.scores(curvature.theta), tile.y)
+    chance = rates[2] * tile.weighted(abs(slope).sum(axis=0))
+    if len(probes):
+        chance += rates[1] * leverage(tile.weighted(curvature.floored(value, slope, h)), tile.dot(probes)).sum(axis=0)
+    chance += rates[0] if tile.weights is None else rates[0] * (tile.weights > 0)
+    chance = np.nan_to_num(to_host(chance), nan=np.inf)
+    drawn = np.flatnonzero(np.random.default_rng([seed, tile.block.first]).random(tile.rows) < chance)
+    return [(tile.block.first + drawn, chance[drawn])]
+
+
+def _count_lucky(tile: Tile, curvature: LossCurvature, probes: Array, chance: Array, limit: float) -> int:
+    dominant = leverage(curvature.at(tile), tile.dot(probes)).max(axis=0) > limit
+    return int((dominant & (chance[tile.block.first :][: tile.rows] < 0.3)).sum())

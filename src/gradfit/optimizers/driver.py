@@ -1,0 +1,119 @@
+"""Runs an optimizer, records its history and gives the status.
+
+Every status rests on the default optimizer's audit. A textbook run is measured against the optimum that it finds.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from time import perf_counter
+
+import numpy as np
+
+from gradfit.arrays import EPSILON, Array, to_host
+from gradfit.blocks.tile import Tile
+from gradfit.losses import Squared
+from gradfit.objective.curvature import Hessian, UnitCurvature
+from gradfit.objective.problem import Problem
+from gradfit.optimizers import status
+from gradfit.optimizers.default.descent import Verdict
+from gradfit.optimizers.default.refine import refined
+from gradfit.optimizers.default.whitening import Whitening
+from gradfit.optimizers.default.working_set import descent
+from gradfit.optimizers.history import Recorder
+from gradfit.optimizers.outcome import Callback, Outcome, Progress, history_of
+
+
+def optimise(
+    problem: Problem,
+    tol: float,
+    seed: int,
+    start: Array | None = None,
+    callback: Callback | None = None,
+    every: int = 1,
+) -> tuple[Outcome, Verdict]:
+    """Run the default optimizer, from ``start`` in the data's units or else from the best constant."""
+    objective, saturated = problem.objective, problem.targets.saturated
+    began, passes_before = perf_counter(), objective.meter.passes
+    recorder = Recorder(objective.shape[0] * objective.shape[1])
+
+    def record(step: int, raw: Array, value: float) -> None:
+        passes = objective.meter.passes - passes_before if step else 0.0
+        seconds = perf_counter() - began if step else 0.0
+        recorder.add(np.array([step]), raw[None], np.array([value]), np.array([passes]), np.array([seconds]))
+        if callback and step % every == 0:
+            callback(Progress(step, None, value + saturated, passes))
+
+    theta = problem.null_theta()
+    null_value = value = objective.value_of_intercept(theta)
+    if start is not None:
+        given = objective.scaling.from_data_units(start) * objective.free
+        if np.isfinite(given_value := objective.evaluate(given).value):
+            theta, value = given, given_value
+    record(0, _in_data_units(problem, theta), value)
+    run = descent(objective, theta, null_value, tol, np.random.default_rng(seed))
+    step = 0
+    for step, point in enumerate(run, 1):
+        record(step, _in_data_units(problem, point.theta), point.value)
+    verdict = run.verdict
+
+    raw = _in_data_units(problem, verdict.point.theta)
+    preconditioner = verdict.metric.preconditioner
+    aliased, swamped = [], False
+    if isinstance(preconditioner, Whitening) and not objective.has_lasso:
+        raw = refined(objective, preconditioner, raw)
+        aliased, swamped = _aliased_columns(problem, preconditioner)
+    history = history_of(problem, recorder)
+    history.path[-1] = raw.reshape(history.path.shape[1:])
+
+    gap = relative_gap(verdict.excess, verdict, tol)
+    value = verdict.point.value + saturated
+    outcome = Outcome(
+        raw, value, gap, "converged", status.converged_message(gap), history, raw, value, None, tuple(aliased)
+    )
+    if verdict.escape:
+        message, columns = (
+            status.no_optimum_message(problem, verdict.escape),
+            status.escaping_columns(problem, verdict.escape),
+        )
+        outcome = replace(outcome, status="no_optimum", message=message, escaping=tuple(columns))
+    elif swamped:
+        outcome = replace(outcome, status="unfinished", message=status.swamped_message(aliased), gap=np.inf, aliased=())
+    elif not verdict.converged:
+        outcome = replace(outcome, status="unfinished", message=status.stalled_message(gap, step))
+    return outcome, verdict
+
+
+def relative_gap(excess: float, optimum: Verdict, tol: float) -> float:
+    """The excess over the optimum's value. Where that is 0 to rounding error, the rounding error sets the scale."""
+    scale = max(optimum.point.value, optimum.rounding / (tol or 1e-8))
+    return max(excess, 0.0) / scale if scale else np.inf if excess > 0 else 0.0
+
+
+def _in_data_units(problem: Problem, theta: Array) -> Array:
+    objective = problem.objective
+    raw = objective.scaling.to_data_units(theta)
+    if len(raw) > 1:
+        # Softmax is unchanged by a shift common to the classes. Without an L1 penalty, 0 is the natural one.
+        raw -= raw.mean(axis=0) * (objective.lasso == 0)
+    return raw
+
+
+def _aliased_columns(problem: Problem, whitening: Whitening) -> tuple[list[str], bool]:
+    """The columns that repeat earlier ones, and whether they only seem to because huge rows swamp the rest."""
+    if not len(whitening.dropped):
+        return [], False
+    objective = whitening.hessian.objective
+    if not objective.loss.quadratic:
+        # Rows that are fitted perfectly have no curvature, but their columns still differ.
+        objective = replace(objective, loss=Squared())
+        whitening = Whitening(Hessian(objective, UnitCurvature(1)), objective.free)
+    names = [problem.names[index - 1] for index in whitening.dropped if index]
+    moved = objective.over_tiles(_rows_moved, whitening.null, vectors=len(names) + 1) if names else 0
+    return names, bool(np.max(moved) > objective.source.rows / 10)
+
+
+def _rows_moved(tile: Tile, null: Array) -> Array:
+    offset = np.concatenate([[0.0], abs(tile.scaling.centre) * tile.scaling.inverse_scale])
+    moved = abs(to_host(tile.dot(null))) > (abs(null) @ (1e-6 + 16 * EPSILON * offset))[:, None]
+    return (moved if tile.weights is None else moved & to_host(tile.weights > 0)).sum(axis=1)

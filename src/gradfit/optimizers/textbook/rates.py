@@ -1,0 +1,43 @@
+"""The rate that ``lr="auto"`` starts from."""
+
+from __future__ import annotations
+
+import math
+
+from gradfit.optimizers.rules import Rule
+from gradfit.optimizers.textbook.frame import Landscape
+
+
+def batch_noise(rule: Rule, landscape: Landscape) -> float:
+    """The further curvature that a mini-batch has when it holds the steepest row."""
+    rows = landscape.hessian.objective.source.rows
+    if rule.batch_size is None or rule.batch_size >= rows:
+        return 0.0
+    # The last batch of an epoch may be short, and gives each of its rows more say.
+    smallest = math.sqrt(rule.batch_size * (rows % rule.batch_size or rule.batch_size))
+    return landscape.steepest_row / smallest
+
+
+def automatic_rate(rule: Rule, landscape: Landscape, drop: float, boost: float) -> float:
+    """``drop`` is how far the objective has to fall. The curvature on the way may be ``boost`` times the landscape's."""
+    steepest = landscape.steepest[0]
+    if not steepest > 0:
+        return 1.0
+    noise = batch_noise(rule, landscape)
+    batches = -(-landscape.hessian.objective.source.rows // rule.batch_size) if rule.batch_size else 1
+    updates = max(1, batches * rule.epochs)
+    if rule.step_share is not None:
+        # The rate is the length of a step, so it follows the least distance that can give such a drop.
+        length = math.sqrt(2 * drop / steepest) * rule.step_share or 1e-300
+        if rule.idle_without_gradient:
+            return length
+        return length * 10 if rule.schedule == "sqrt" else length / math.sqrt(batches)
+
+    stable = rule.stable_rate(boost * steepest, boost * noise)
+    assert stable is not None
+    rate = stable / 2
+    if noise and rule.schedule == "constant" and landscape.flattest is not None:
+        # Noise leaves an excess in proportion to the rate, so go no faster than the run's length requires.
+        steady_gain = rule.update(1.0, 0.0, 0.0, 1.0, 1.0, rule.constants)[3]
+        rate = min(rate, math.log(updates + 1) / (updates * landscape.flattest[0] * steady_gain))
+    return rate

@@ -1,0 +1,117 @@
+"""From a dataset and the settings to a model."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, Literal
+
+import numpy as np
+
+from gradfit.arrays import Array
+from gradfit.dataset import Dataset
+from gradfit.errors import InputError
+from gradfit.losses import Huber, Loss
+from gradfit.model.result import Model, Training
+from gradfit.objective.problem import Problem, pose
+from gradfit.optimizers.driver import optimise
+from gradfit.optimizers.huber import with_threshold
+from gradfit.optimizers.outcome import Callback, Outcome
+from gradfit.optimizers.rules import Rule
+from gradfit.optimizers.status import listed
+from gradfit.optimizers.textbook.driver import follow
+from gradfit.sources.threads import single_threaded_blas
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of ``gradfit.fit`` that aren't about the data. ``start`` warms the default optimizer."""
+
+    loss: str | Loss = "auto"
+    l1: Any = 0.0
+    l2: Any = 0.0
+    intercept: bool = True
+    tol: float = 1e-8
+    optimizer: Rule | None = None
+    seed: int = 0
+    callback: Callback | None = None
+    log_every: int | None = None
+    weight_kind: Literal["frequency", "precision"] = "frequency"
+    robust: bool = False
+    start: Array | None = None
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.tol, Real) and 0 <= self.tol < math.inf):
+            raise InputError(f"tol must be a number, 0 or more, not {self.tol!r}.")
+        if not (self.optimizer is None or isinstance(self.optimizer, Rule)):
+            raise InputError(
+                f"optimizer must be None or a textbook one such as gradfit.Adam(), not {self.optimizer!r}."
+            )
+        if not (isinstance(self.seed, Integral) and self.seed >= 0):
+            raise InputError(f"seed must be a whole number, 0 or more, not {self.seed!r}.")
+        if not (self.log_every is None or (isinstance(self.log_every, Integral) and self.log_every > 0)):
+            raise InputError(f"log_every must be 1 or more, not {self.log_every!r}.")
+        if self.weight_kind not in ("frequency", "precision"):
+            raise InputError(f'weight_kind must be "frequency" or "precision", not {self.weight_kind!r}.')
+
+
+def solve(dataset: Dataset, settings: Settings) -> Model:
+    """Fit, without warning of the status."""
+    # A trial step may overflow, which the optimizers see as an infinite value.
+    with np.errstate(all="ignore"), single_threaded_blas if dataset.source.is_large else contextlib.nullcontext():
+        problem = pose(dataset, settings.loss, bool(settings.intercept)).with_penalty(settings.l1, settings.l2)
+        start = settings.start
+        if problem.objective.loss == Huber():
+            problem, start = with_threshold(problem, settings.seed)
+        if settings.optimizer is None:
+            outcome, _ = optimise(
+                problem, settings.tol, settings.seed, start, settings.callback, settings.log_every or 1
+            )
+        else:
+            outcome = follow(
+                problem, settings.optimizer, settings.tol, settings.seed, settings.callback, settings.log_every
+            )
+    return _model(dataset, settings, problem, outcome)
+
+
+def _model(dataset: Dataset, settings: Settings, problem: Problem, outcome: Outcome) -> Model:
+    objective, targets = problem.objective, problem.targets
+    notes = list(dataset.notes)
+    constant = tuple(problem.names[column] for column in np.flatnonzero(problem.constant))
+    if constant:
+        notes.append(f"{'Constant' if problem.intercept else 'All zero'}, so given coefficient 0: {listed(constant)}.")
+    if outcome.aliased:
+        notes.append(f"Aliased with earlier columns, so not estimated: {listed(outcome.aliased)}.")
+    return Model(
+        parameters=outcome.parameters,
+        column_names=dataset.names,
+        target=dataset.target,
+        classes=targets.classes,
+        loss_function=objective.loss,
+        has_intercept=problem.intercept,
+        l1=_as_given(objective.l1),
+        l2=_as_given(objective.l2),
+        status=outcome.status,
+        message=outcome.message,
+        objective=outcome.objective,
+        gap=outcome.gap,
+        passes=float(outcome.history.passes[-1] if outcome.rule else objective.meter.passes),
+        rows=targets.weighted_rows,
+        history=outcome.history,
+        optimizer=outcome.rule,
+        constant=constant,
+        aliased=outcome.aliased,
+        escaping=outcome.escaping,
+        notes=tuple(notes),
+        exposure=dataset.exposure,
+        weight_kind=settings.weight_kind,
+        robust=bool(settings.robust),
+        encoding=dataset.encoding,
+        training=Training(problem, outcome.optimum, outcome.optimum_objective, dataset),
+    )
+
+
+def _as_given(strengths: Array) -> float | Array:
+    return float(strengths.max(initial=0.0)) if (strengths == strengths[:1]).all() else strengths
