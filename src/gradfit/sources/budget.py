@@ -36,12 +36,20 @@ class Budget:
         if self.limit is not None and self._room < _LEAST_SPARE:
             least = math.ceil((self.limit - self._room + _LEAST_SPARE) / (10 * MB)) * 10
             raise InputError(
-                f"--memory {memory} is too small to work in. It covers the whole process, which needs {least + 10}MB "
-                f"here with {thread_count()} threads."
+                f"--memory {memory} is too small to work in. It covers the whole process, which needs {least + 10}MB."
             )
 
     @cached_property
+    def threads(self) -> int:
+        """How many can have rows in flight at once."""
+        return min(thread_count(), max(2, self._free // (4 * _PER_THREAD)))
+
+    @property
     def _room(self) -> int:
+        return self._free - _PER_THREAD * self.threads
+
+    @cached_property
+    def _free(self) -> int:
         import psutil
 
         usage = psutil.Process().memory_info()
@@ -49,7 +57,7 @@ class Budget:
             free = self.limit - usage.rss
         else:
             free = int(0.9 * min(psutil.virtual_memory().available, _cgroup_room(), _rlimit_room(usage.vms)))
-        return free - _LIBRARIES - _PER_THREAD * thread_count()
+        return free - _LIBRARIES
 
     @cached_property
     def shares(self) -> Shares:

@@ -20,7 +20,7 @@ from gradfit.blocks.block import Block
 from gradfit.errors import InputError
 from gradfit.sources.base import Source, T, add
 from gradfit.sources.budget import SURELY_FITS, Budget
-from gradfit.sources.threads import ordered_map, single_threaded_blas
+from gradfit.sources.threads import ordered_map, single_threaded_blas, thread_count, using_threads
 
 Chunk = dict[Hashable, Array]
 _ALIGNMENT = 64
@@ -120,8 +120,8 @@ def _discard(file: IO[bytes]) -> None:
 class SpillSource(Source):
     """Blocks that are made afresh for every pass, a few ahead of the one in use."""
 
-    def __init__(self, loaders: Sequence[Callable[[], Block]], spare_bytes: int) -> None:
-        self.spare_bytes = spare_bytes
+    def __init__(self, loaders: Sequence[Callable[[], Block]], budget: Budget) -> None:
+        self._budget, self.spare_bytes = budget, budget.shares.solver
         self.rows = self.columns = self.entries = 0
         self._loaders: list[tuple[Callable[[], Block], int]] = []
         for load, (rows, columns, entries) in zip(loaders, ordered_map(_measure, loaders), strict=True):
@@ -134,7 +134,7 @@ class SpillSource(Source):
         return replace(load(), first=first)
 
     def reduce(self, task: Callable[..., T], *args: Any, merge: Callable[[T, T], T] = add) -> T:
-        with single_threaded_blas:
+        with single_threaded_blas, using_threads(min(thread_count(), self._budget.threads)):
             results = ordered_map(lambda index: task(self._block(index), *args), range(len(self._loaders)))
             return functools.reduce(merge, results)
 
@@ -142,7 +142,7 @@ class SpillSource(Source):
         def changed(index: int) -> Block:
             return change(self._block(index), *args)
 
-        return SpillSource([functools.partial(changed, index) for index in range(len(self._loaders))], self.spare_bytes)
+        return SpillSource([functools.partial(changed, index) for index in range(len(self._loaders))], self._budget)
 
     def visit(self, rng: np.random.Generator | None = None) -> Iterator[Block]:
         count = len(self._loaders)

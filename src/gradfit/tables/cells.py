@@ -24,6 +24,7 @@ class Cells:
     texts:    one for each row or, with ``codes``, the distinct ones. An empty cell is "".
     declared: the type that a frame or Parquet file gives the column. "text" marks a categorical.
     decimal:  the decimal mark in ``texts``, or "" where the file leaves it in doubt.
+    as_written: for numbers that were parsed from text, gives that text: 007 may turn out to be a code.
     """
 
     numbers: Array | None = None
@@ -31,9 +32,12 @@ class Cells:
     codes: Array | None = None
     declared: Kind | None = None
     decimal: str = "."
+    as_written: Callable[[], Cells] | None = None
 
     def distinct(self) -> tuple[Sequence[str], Array]:
         """The cells as a list of texts, and each row's position in that list."""
+        if self.as_written:
+            return self.as_written().distinct()
         if self.numbers is not None:
             values, codes = np.unique(self.numbers, return_inverse=True)
             return [_spelled(value, self.declared) for value in values], codes
@@ -43,6 +47,8 @@ class Cells:
         return list(positions), np.fromiter(map(positions.__getitem__, self.texts), np.int32, len(self.texts))
 
     def text(self, row: int) -> str:
+        if self.as_written:
+            return self.as_written().text(row)
         if self.numbers is not None:
             return _spelled(self.numbers[row], self.declared)
         return self.texts[row if self.codes is None else self.codes[row]].strip()

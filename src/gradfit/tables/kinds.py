@@ -1,5 +1,6 @@
 """Deciding what a column holds. One that is meant as numbers stays so, and its odd cells are refused on reading."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -18,7 +19,8 @@ def kind_of(cells: Cells, markers: Markers, date_format: str | None) -> Kind | N
     if cells.declared not in (None, "text"):
         return cells.declared
     numbers = parse_plain_numbers(cells.texts, cells.decimal) if cells.numbers is None else cells.numbers
-    if numbers is not None and not date_format and cells.codes is None:
+    packed_dates = date_format and re.fullmatch(r"(%[a-zA-Z])+", date_format)  # such as 20240131
+    if numbers is not None and not packed_dates and cells.codes is None:
         return None if all(np.isnan(markers.blanked(part)).all() for part in (numbers[:100], numbers)) else "number"
     texts, codes = cells.distinct()
     return kind_of_texts(texts, np.bincount(codes, minlength=len(texts)), markers, date_format)

@@ -104,8 +104,8 @@ class Learner:
         if not self._used or (lost - unexposed > self._offered / 2 and self._roles.missing is None):
             rest = ", or fit the remaining rows with --missing drop" if self._used else ""
             raise InputError(
-                f"{lost:,} of {self._offered:,} rows would be dropped for missing values: {causes}. Leave such a column "
-                f"out with --exclude, or fill its gaps with --missing mean{rest}."
+                f"{lost:,} of {self._offered:,} rows would be dropped for missing values: {causes}. Leave such a "
+                f"column out with --exclude, or fill its gaps with --missing mean{rest}."
             )
         if lost:
             reasons = [f"missing {causes}"] * bool(causes) + [f"zero exposure in {unexposed:,}"] * bool(unexposed)
@@ -187,8 +187,8 @@ class Learner:
         ]
         if self._roles.target_kind != "labels" and len(texts) > 10 and self._is_identifier(name):
             raise InputError(
-                f"The target {shown(name)} is text with {len(texts):,} different values in {self._used:,} rows, such as "
-                f"{shown(texts[0])}: too many to be classes. If they are classes, pass it to --categorical."
+                f"The target {shown(name)} is text with {len(texts):,} different values in {self._used:,} rows, "
+                f"such as {shown(texts[0])}: too many to be classes. If they are classes, pass it to --categorical."
             )
         labels = sorted(zip(_typed(texts), texts, strict=True))
         return tuple(label for label, _ in labels), Category(name, tuple(text for _, text in labels), labels[0][1])

@@ -78,5 +78,5 @@ def make_plan(source: Input, roles: Roles) -> Plan:
             left_out.add(own[0])
             notes = (f"Left out the unnamed first column, as row labels. To use it, put {own[0]} in --features.",)
     features = tuple(name for name in (own if roles.features is None else chosen) if name not in left_out)
-    amounts = map(single.get, _SINGLE_ROLES[1:])
-    return Plan(target, *amounts, features=features, categorical=frozenset(categorical), notes=notes)  # type: ignore[misc]
+    weights, offset, exposure = map(single.get, _SINGLE_ROLES[1:])
+    return Plan(target, weights, offset, exposure, features, frozenset(categorical), notes)

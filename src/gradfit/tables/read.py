@@ -17,6 +17,7 @@ from gradfit.sources.base import Source
 from gradfit.sources.budget import MB, SURELY_FITS, Budget
 from gradfit.sources.memory import MemorySource
 from gradfit.sources.spill import SpillSource, Store
+from gradfit.sources.threads import using_threads
 from gradfit.tables.apply import converter_like, open_like
 from gradfit.tables.cells import counted
 from gradfit.tables.convert import Converter
@@ -82,7 +83,7 @@ def read_dataset(
     store = Store(None if is_frame(data) and memory is None else budget)
     job = _Job(roles, options, holdout, test, seed, budget, store)
     hints = Hints(expected_names(roles), Markers(_markers(roles)))
-    with ExitStack() as on_failure:
+    with ExitStack() as on_failure, using_threads(None if memory is None else budget.threads):
         on_failure.callback(store.close)
         with Input(data, options, hints, role_arrays(roles)) as source:
             stored = _read_libsvm(source, job) if source.libsvm else _read_table(source, job)
@@ -213,7 +214,7 @@ def _dataset(stored: _Stored, job: _Job) -> Dataset:
     sources: list[Source]
     if store.spilled:
         loaders = [[partial(stored.block, index, side) for index in indices] for side, indices in sides.items()]
-        sources = [SpillSource(each, job.budget.shares.solver) for each in loaders]
+        sources = [SpillSource(each, job.budget) for each in loaders]
         notes += (f"The rows take {store.size / MB:,.0f} MB, so they were streamed from a temporary file.",)
     else:
         blocks: dict[bool, list[Block]] = {False: [], True: []}

@@ -20,7 +20,7 @@ class ExcelTable(LaidOutTable):
     def __init__(self, file: File, options: ReadOptions, hints: Hints) -> None:
         self.decimal = options.decimal or "."
         try:
-            with file.bytes() as stream, calamine.CalamineWorkbook.from_filelike(stream) as workbook:
+            with file.opened() as stream, calamine.CalamineWorkbook.from_filelike(stream) as workbook:
                 sheet = self._choose(workbook, file.origin, options.sheet, hints)
         except calamine.CalamineError as error:
             raise InputError(

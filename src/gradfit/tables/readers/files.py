@@ -1,10 +1,11 @@
 """Opening a file or standard input, as often as needed, as bytes or as text."""
 
+import codecs
 import io
 import os
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from typing import IO, Any
@@ -32,28 +33,59 @@ class File:
             elif not os.path.isfile(name):
                 with open(name, "rb") as pipe:
                     self._copy = _copied(pipe)
-        with self.bytes() as stream:
+        with self.opened() as stream:
             self.start = stream.read(8)
 
     @contextmanager
-    def bytes(self) -> Iterator[IO[Any]]:
+    def opened(self) -> Iterator[IO[Any]]:
         with self._reading(), open(self._name, "rb") if self._copy is None else _reader(self._copy) as stream:
             yield stream
 
-    @contextmanager
-    def text(self) -> Iterator[IO[str]]:
-        """Decompressed and decoded, with every line ending as a newline."""
-        with self.bytes() as stream:
+    def lines(self, size: int, skip: int = 0) -> Generator[bytes, None, None]:
+        """Whole lines as UTF-8, about ``size`` bytes at a time, each ending with a bare newline."""
+        for data in self._cut_at_lines(size):
+            if b"\r" in data:
+                data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            if skip:
+                *skipped, data = data.split(b"\n", skip)
+                skip -= len(skipped)
+            if data:
+                yield data
+
+    def _cut_at_lines(self, size: int) -> Iterator[bytes]:
+        with self.opened() as stream:
             for magic, module in _COMPRESSIONS.items():
                 if self.start.startswith(magic):
                     stream = import_module(module).open(stream)
-            with io.TextIOWrapper(stream, self._encoding or "utf-8-sig") as text:
-                yield text
+            text = io.TextIOWrapper(stream, self._encoding, newline="") if self._encoding else None
+            rest, opening = b"", True
+            while data := text.read(size).encode() if text else stream.read(size):
+                if opening:
+                    data, opening = data.removeprefix(codecs.BOM_UTF8), False
+                    if b"\0" in data[:100].partition(b"\n")[0]:  # UTF-16, or no text at all
+                        raise UnicodeError
+                # A return at the very end may yet be followed by its newline.
+                cut = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
+                if cut:
+                    whole, rest = rest + memoryview(data)[:cut], b""
+                    yield _validated(whole)
+                rest += data[cut:]
+                if len(rest) > _LONGEST_LINE:
+                    raise InputError(f"{self.origin} has a line of more than {_LONGEST_LINE:,} bytes, the limit.")
+            if rest:
+                yield _validated(rest + b"\n")
 
     def changed(self) -> bool:
         return self._copy is None and self._current_stamp() != self._stamp
 
-    def check_unchanged(self) -> None:
+    @contextmanager
+    def unchanging(self) -> Iterator[None]:
+        """Refuse what was read in this block if the file changed. A half-written row is then only a symptom."""
+        try:
+            yield
+        except InputError:
+            if not self.changed():
+                raise
         if self.changed():
             raise InputError(f"{self.origin} changed while it was being read. Try again when nothing is writing to it.")
 
@@ -73,26 +105,18 @@ class File:
         try:
             yield
         except UnicodeError:
-            raise self.wrong_encoding() from None
+            raise InputError(
+                f"{self.origin} is not {shown(self._encoding) if self._encoding else 'UTF-8'} text. If it is text, "
+                "name its encoding with --encoding, such as cp1252, gbk, big5 or utf-16."
+            ) from None
         except (OSError, EOFError, zlib.error, import_module("lzma").LZMAError) as error:
             raise InputError(f"Can't read {self.origin}: {getattr(error, 'strerror', None) or error}.") from None
 
-    def wrong_encoding(self) -> InputError:
-        return InputError(
-            f"{self.origin} is not {shown(self._encoding) if self._encoding else 'UTF-8'} text. If it is text, name its "
-            "encoding with --encoding, such as cp1252, gbk, big5 or utf-16."
-        )
 
-
-def whole_lines(stream: IO[str], size: int, origin: str) -> str:
-    """About so many characters, up to the end of a line. It is empty at the end of the file."""
-    text = stream.read(size)
-    if not text or text.endswith("\n"):
-        return text
-    rest = stream.readline(_LONGEST_LINE)
-    if len(rest) == _LONGEST_LINE:
-        raise InputError(f"{origin} has a line of more than {_LONGEST_LINE:,} characters, which is the limit.")
-    return text + (rest if rest.endswith("\n") else rest + "\n")
+def _validated(data: bytes) -> bytes:
+    if not data.isascii():
+        data.decode()
+    return data
 
 
 def _copied(pipe: IO[bytes]) -> IO[bytes]:

@@ -45,7 +45,9 @@ class LaidOutTable(Table):
         self.header = top.is_header(start) if options.header is None else options.header
         first = top.rows[start]
         width = max(_reach(first) if self.header else 0, top.reach(len(first)))
-        self.names = column_names([*first[:width]] if self.header else [""] * width, self.origin)
+        self.names = column_names(
+            [first[0].removeprefix("# "), *first[1:width]] if self.header else [""] * width, self.origin
+        )
         self.row_labels = self.header and not first[0].strip()
         if start:
             self.notes += (f"Passed over {counted(start, 'line')} above the table in {self.origin}.",)
@@ -63,8 +65,8 @@ class LaidOutTable(Table):
                 if len(row) < width or _reach(row) > width:
                     raise InputError(
                         f"{place(self.origin, first + index, lines[index])} has {counted(len(row), 'cell')} where the "
-                        f"table has {width}: {shown(' | '.join(row))}. Correct it, or put quotes round a cell that holds "
-                        "the separator. If the table was misjudged, pass --sep or --skip."
+                        f"table has {width}: {shown(' | '.join(row))}. Correct it, or put quotes round a cell that "
+                        "holds the separator. If the table was misjudged, pass --sep or --skip."
                     )
         columns = list(zip(*rows, strict=False)) or [()] * width
         cells = {name: Cells(texts=columns[at], decimal=self.decimal) for name, at in request.columns.items()}
@@ -116,12 +118,12 @@ class _Top:
         return scores.count(1), scores.count(-1)
 
     def _named(self, row: Row) -> int:
-        return sum(loose(cell) in self._hints.names and not is_value(cell.strip()) for cell in row)
+        return sum(loose(cell.removeprefix("# ")) in self._hints.names and not is_value(cell.strip()) for cell in row)
 
     def _is_title(self, row: Row) -> bool:
-        cells = [cell.strip() for cell in row if cell.strip()]
-        remark = cells[0].startswith("#") and not self._tally(row)[0]
-        return remark or (self._width > 1 and _reach(row) == 1 and self._score(cells[0]) < 0)
+        if row[0].startswith("#") and len(row) != self._fields:
+            return True
+        return self._width > 1 and _reach(row) == 1 and self._score(row[0]) < 0
 
     def find_start(self, after_gap: list[bool], header: bool | None) -> int:
         """The table's first row: its header, if it has one."""
@@ -139,7 +141,13 @@ class _Top:
         def merit(index: int) -> tuple[int, ...]:
             # An index column's heading is empty, so the first cell doesn't count.
             filled = sum(bool(cell.strip()) for cell in rows[index][1 : self._fields])
-            return self._named(rows[index]), filled, after_gap[index] and bool(self._valued), -index
+            return (
+                self._named(rows[index]),
+                filled,
+                not rows[index][0].startswith("#"),
+                after_gap[index] and bool(self._valued),
+                -index,
+            )
 
         start = max(candidates, key=merit)
         # A label and its value may stand above a table. A row of data may not.

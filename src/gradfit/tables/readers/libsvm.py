@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from gradfit.arrays import Array
 from gradfit.errors import InputError
 from gradfit.sources.threads import ordered_map
 from gradfit.tables.cells import shown
-from gradfit.tables.readers.files import File, whole_lines
+from gradfit.tables.readers.files import File
 
 MAX_INDEX = 50_000_000
 PIECE = 1 << 20
@@ -32,28 +34,25 @@ class SparseRows:
 
 
 def is_libsvm(file: File) -> bool:
-    with file.text() as stream:
-        lines = [line.partition("#")[0] for line in whole_lines(stream, 1 << 14, file.origin).splitlines()]
+    with closing(file.lines(1 << 14)) as text:
+        lines = [line.partition("#")[0] for line in b"".join(islice(text, 2)).decode().split("\n")]
     lines = [line for line in lines if line.strip() and not re.fullmatch(rf"\s*{_NUMBER}\s*", line)]
     return bool(lines) and _OPENING.fullmatch(lines[0]) is not None and not all(map(_CLOCK.fullmatch, lines))
 
 
 def read_libsvm(file: File, *, labelled: bool) -> Iterator[SparseRows]:
     line = 1
-    with file.text() as stream:
-        texts = iter(lambda: whole_lines(stream, PIECE, file.origin), "")
+    with file.unchanging(), closing(file.lines(PIECE)) as texts:
         for text, rows in ordered_map(lambda text: (text, _parse(text, labelled)), texts):
             if rows is None:
-                file.check_unchanged()
                 raise _fault(text, line, labelled, file.origin)
             yield rows
-            line += text.count("\n")
-    file.check_unchanged()
+            line += text.count(b"\n")
 
 
-def _parse(text: str, labelled: bool) -> SparseRows | None:
+def _parse(text: bytes, labelled: bool) -> SparseRows | None:
     """None if anything is amiss. Arrow parses the numbers, and the character on each side tells what they are."""
-    data = b"\n" + text.encode()
+    data = b"\n" + text
     if b"#" in data or b"q" in data:
         data = _ASIDES.sub(b"", data)
     characters = np.frombuffer(data, np.uint8)
@@ -105,16 +104,16 @@ def _numbers(data: bytes) -> Array | None:
     return cells_of(parsed["number"]).numbers
 
 
-def _fault(text: str, line: int, labelled: bool, origin: str) -> InputError:
+def _fault(text: bytes, line: int, labelled: bool, origin: str) -> InputError:
     """Find the first faulty line by halving, and say what is wrong with it."""
-    lines = text.split("\n")
+    lines = text.split(b"\n")
     while len(lines) > 1:
         half = len(lines) // 2
-        if _parse("\n".join(lines[:half]) + "\n", labelled) is None:
+        if _parse(b"\n".join(lines[:half]) + b"\n", labelled) is None:
             lines = lines[:half]
         else:
             lines, line = lines[half:], line + half
-    return InputError(f"{origin}, line {line}: {_reason(lines[0], labelled)}.")
+    return InputError(f"{origin}, line {line}: {_reason(lines[0].decode(), labelled)}.")
 
 
 def _reason(line: str, labelled: bool) -> str:

@@ -28,12 +28,11 @@ class ParquetTable(Table):
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
-        with self._file.bytes() as stream:
+        with self._file.unchanging(), self._file.opened() as stream:
             try:
                 # With a buffer, a row group is read in parts, however large it is.
                 yield pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False)
             except pyarrow.ArrowException as error:
-                self._file.check_unchanged()
                 raise InputError(f"{self.origin} is not a readable Parquet file: {error}") from None
 
     def batches(self, request: Request) -> Iterator[Batch]:
@@ -47,4 +46,3 @@ class ParquetTable(Table):
                 written = {name: part[self._fields[at]] for name, at in request.kept.items()}
                 yield Batch(self.origin, first, part.num_rows, columns, written=written)
                 first += part.num_rows
-        self._file.check_unchanged()

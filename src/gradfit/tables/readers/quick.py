@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pyarrow
 import pyarrow.csv
 
-from gradfit.tables.cells import Batch, Request, Table
+from gradfit.tables.cells import Batch, Cells, Request, Table
 from gradfit.tables.numerals import parse_number
 from gradfit.tables.readers.arrow import cells_of
 from gradfit.tables.readers.layout import Row
@@ -31,28 +30,29 @@ class QuickParser:
             for name, at in request.columns.items()
             if table.decimal and name not in request.as_text and all(self._is_number(row[at]) for row in rows)
         } - set(request.kept.values())
-        self._padding = np.zeros(256, bool)
-        self._padding[list(f'{sep} \t"'.encode())] = True
-        self._blank_row = re.compile(rf'^[{re.escape(sep)} \t"]+$', re.MULTILINE)
+        self._blank_row = re.compile(rf'\n[{re.escape(sep)} \t"]*\n'.encode())
 
     def _is_number(self, cell: str) -> bool:
         return cell in self._nulls or parse_number(cell, self._table.decimal) is not None
 
-    def parse(self, text: str) -> tuple[Batch, int] | None:
+    def parse(self, data: bytes) -> tuple[Batch, int] | None:
         """The piece's rows and how many lines they take, or None if it holds anything irregular."""
-        data = text.encode()
-        characters = np.frombuffer(data, np.uint8)
-        ends = np.flatnonzero(characters == ord("\n"))
-        padded = self._padding[characters[ends - 1]] & self._padding[characters[np.append(0, ends[:-1] + 1)]]
-        if not self._sep.isascii() or (padded.any() and self._blank_row.search(text)):
-            return None
-        parsed = self._read(data, set(self._numeric))
+        parsed = self._read(data, set(self._numeric)) if self._sep.isascii() else None
         if parsed is None or any("".join(cells_of(parsed[str(at)]).texts).strip() for at in self._surplus):
             return None
-        request, decimal = self._request, self._table.decimal
-        columns = {name: replace(cells_of(parsed[str(at)]), decimal=decimal) for name, at in request.columns.items()}
-        written = {name: parsed[str(at)].combine_chunks() for name, at in request.kept.items()}
-        return Batch(self._table.origin, 0, parsed.num_rows, columns, written=written), len(ends)
+        # A column with a number in every row shows, without another scan, that no row is blank.
+        full = any(column.type == pyarrow.float64() and not column.null_count for column in parsed.columns)
+        if not full and self._blank_row.search(b"\n" + data):
+            return None
+        columns = {name: self._cells(parsed, data, at) for name, at in self._request.columns.items()}
+        written = {name: parsed[str(at)].combine_chunks() for name, at in self._request.kept.items()}
+        lines = data.count(b"\n") if b'"' in data else parsed.num_rows
+        return Batch(self._table.origin, 0, parsed.num_rows, columns, written=written), lines
+
+    def _cells(self, parsed: Any, data: bytes, at: int) -> Cells:
+        cells = cells_of(parsed[str(at)])
+        as_written = None if cells.numbers is None else lambda: cells_of(self._read(data, set())[str(at)])
+        return replace(cells, decimal=self._table.decimal, as_written=as_written)
 
     def _read(self, data: bytes, numeric: set[int]) -> Any:
         names = [str(at) for at in range(self._fields)]
@@ -62,7 +62,9 @@ class QuickParser:
                 return pyarrow.csv.read_csv(
                     pyarrow.BufferReader(data),
                     pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-                    pyarrow.csv.ParseOptions(delimiter=self._sep, newlines_in_values=b'"' in data),
+                    pyarrow.csv.ParseOptions(
+                        delimiter=self._sep, newlines_in_values=b'"' in data, ignore_empty_lines=False
+                    ),
                     pyarrow.csv.ConvertOptions(
                         column_types=types,
                         include_columns=list(types) or names[:1],

@@ -1,44 +1,41 @@
 """Cutting delimited text into pieces that end between rows, though a quoted cell may span lines."""
 
 import re
-from collections.abc import Iterator
-from typing import IO
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from gradfit.errors import InputError
 from gradfit.tables.cells import shown
 from gradfit.tables.options import WHITESPACE
-from gradfit.tables.readers.files import whole_lines
 
 LONGEST_CELL = 1 << 24
 _QUOTE = ord('"')
 
 
-def pieces(stream: IO[str], sep: str, size: int, origin: str) -> Iterator[str]:
-    """Whole rows, about ``size`` characters at a time, in the one form that both parsers read alike."""
-    unfinished = ""
-    while text := whole_lines(stream, max(size, len(unfinished)), origin):
-        text = unfinished + squeezed(text, sep)
-        text, cut = _regular(text, sep, origin) if '"' in text else (text, len(text))
-        unfinished = text[cut:]
+def pieces(lines: Iterable[bytes], sep: str, origin: str) -> Iterator[bytes]:
+    """Whole rows, in the one form that both parsers read alike."""
+    unfinished = b""
+    for data in lines:
+        data, unfinished = unfinished + squeezed(data, sep), b""
+        if b'"' in data and not _quotes_pair_up(data, sep):
+            text, cut = _regular(data.decode(), sep, origin)
+            data, unfinished = text[:cut].encode(), text[cut:].encode()
         if len(unfinished) > LONGEST_CELL:
             break
-        if cut:
-            yield text[:cut]
+        if data:
+            yield data
     if unfinished:
-        raise _unclosed(unfinished, origin)
+        raise _unclosed(unfinished.decode(), origin)
 
 
-def squeezed(text: str, sep: str) -> str:
+def squeezed(data: bytes, sep: str) -> bytes:
     """With single spaces between cells, if runs of spaces and tabs separate them."""
-    return "\n".join(" ".join(line.split()) for line in text.split("\n")) if sep == WHITESPACE else text
+    return b"\n".join(b" ".join(line.split()) for line in data.split(b"\n")) if sep == WHITESPACE else data
 
 
 def _regular(text: str, sep: str, origin: str) -> tuple[str, int]:
     """The text without spaces round its quoted cells, and where its last whole row ends."""
-    if _quotes_pair_up(text, sep):
-        return text, len(text)
     edge, spaces = re.escape(sep), "" if sep == WHITESPACE else " *+"
     quoted = re.compile(rf'(?<![^{edge}\n]){spaces}("(?:[^"]++|"")*+("?))(?:{spaces}(?=[{edge}\n])|(?=(.))|\Z)')
     left_open = False
@@ -57,9 +54,9 @@ def _regular(text: str, sep: str, origin: str) -> tuple[str, int]:
     return text, masked.rfind("\n") + 1
 
 
-def _quotes_pair_up(text: str, sep: str) -> bool:
+def _quotes_pair_up(piece: bytes, sep: str) -> bool:
     """A quick proof for the usual file: every quote opens a cell, closes one, or is doubled."""
-    data = np.frombuffer(text.encode(errors="replace"), np.uint8)
+    data = np.frombuffer(piece, np.uint8)
     quotes = np.flatnonzero(data == _QUOTE)
     if len(quotes) % 2 or not sep.isascii():
         return False
