@@ -43,15 +43,15 @@ def _audit(
     h = now.at_scores(tile, z)
     old_h = h if measured.theta is now.theta and measured.damping == now.damping else measured.at(tile)
     slope_change = old_h * relative_moves(old_h, tile.dot(step))
-    moves = np.where(slope_change == 0, 0.0, slope_change / h)
-    squares = float(np.where(h > 0, slope_change * moves, 0.0).sum())
+    faded = h < 1e-3 * old_h
+    moves = np.where(slope_change == 0, 0.0, slope_change / np.where(faded, old_h, h))
+    squares = float((slope_change * moves).sum())
 
     if chance is not None:
         moves = moves / chance[tile.block.first :][: tile.rows]  # a drawn row must do the work of those it stands for
     # Just short of the step, which may end exactly on a kink in the loss.
-    fades = (h < 1e-3 * old_h) & (slope_change != 0)
-    fades |= now.at_scores(tile, z + 0.99 * np.where(fades, 0.0, moves)) < _KEPT_CURVATURE * h
-    fades &= abs(moves) > 1e-10 * (abs(z) + abs(tile.y))
+    fading = now.at_scores(tile, z + 0.99 * moves) < _KEPT_CURVATURE * h
+    fades = faded | fading & (abs(moves) > 1e-10 * (abs(z) + abs(tile.y)))
     rows = np.flatnonzero(to_host(fades.any(axis=0)))
     if not len(rows):
         return squares, 0.0

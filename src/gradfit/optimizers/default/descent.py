@@ -125,26 +125,30 @@ class Descent:
     def _first_point(self) -> Point:
         """Mini-batch before batch: the sample's own optimum, if it beats the start on all the rows."""
         objective, metric = self.objective, self.metric
-        theta = self.start
-        if metric.sample.is_partial and not theta[:, 1:].any():
+        if metric.sample.is_partial and not self.start[:, 1:].any():
             theta = self._sample_optimum()
-            if metric.draws and not self.rough:
-                theta = self._sample_optimum()  # the first sample missed something
-            point = objective.evaluate(theta)
-            if point.value < self.null_value:
-                return point
+            if not metric.draws or self.rough:
+                point = objective.evaluate(theta)
+                expected = self.start.size / metric.size * point.value
+                if point.value < self.null_value and (self.rough or metric.step(point).excess < 50 * expected):
+                    return point
+                if not self.rough:
+                    # The sample lacks rows that matter: rare outcomes, heavy weights or outliers.
+                    metric.measure(self.start, vetted=False)
+                    metric.redraw(self.start)
+            if not self.rough:
+                point = objective.evaluate(self._sample_optimum())
+                if point.value < self.null_value:
+                    return point
         point = objective.evaluate(self.start)
-        metric.measure(point.theta)
-        if theta is not self.start and metric.sample.is_partial and not metric.draws and not self.rough:
-            # The sample led uphill, so it lacks the rows that matter: rare outcomes, heavy weights or outliers.
-            metric.redraw(point.theta)
+        metric.measure(point.theta, vetted=not self.rough)
         return point
 
     def _sample_optimum(self) -> Array:
         metric, sampled, theta = self.metric, self.metric.sample.objective, self.start
         if sampled.loss.quadratic:
             if not metric.draws:
-                metric.measure(theta)
+                metric.measure(theta, vetted=not self.rough)
             return metric.step(metric.sample.objective.evaluate(theta)).taken(theta)
         # Beyond a fraction of the sample's own error, a closer solution is no better a start.
         tol = 0.05 * self.objective.shape[1] / sampled.source.rows
@@ -181,10 +185,10 @@ class Descent:
             found = Audit(excess, True)
         else:
             found = audit(metric.sample, metric.curvature, point.theta, direction, whitening.probes(32, metric.rng))
+        if (not found.sound or found.excess > max(goal, 4 * excess)) and not metric.is_fresh(point):
+            metric.measure(point.theta)
+            return self._examine(point, metric.step(point), goal)
         if not found.sound:
-            if not metric.is_fresh(point):
-                metric.measure(point.theta)
-                return self._examine(point, metric.step(point), goal)
             if self._may_escape:
                 self._escape = find_escape(objective, metric.sample.objective, point.theta, direction, wide=False)
             return newton
