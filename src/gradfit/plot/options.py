@@ -1,0 +1,66 @@
+"""What a user can choose about a figure, checked without loading matplotlib."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gradfit.errors import InputError
+
+FORMATS = ("png", "svg", "pdf", "gif")
+MOVING_FIGURES = ("overview", "fit", "surface", "loss", "race")
+MODEL_FIGURES = ("overview", "fit", "surface", "loss", "coefficients", "path", "validation")
+COMPARISON_FIGURES = ("overview", "race", "surface", "loss", "rates", "scaling")
+CLOCKS = ("steps", "passes", "seconds")
+
+Range = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class View:
+    """The surface's two parameters and their ranges, and what the loss curve is drawn against. None leaves it open."""
+
+    axes: Sequence[str] | None = None
+    x_range: Range | None = None
+    y_range: Range | None = None
+    against: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.axes is not None and (isinstance(self.axes, str) or len(self.axes) != 2):
+            raise InputError(f"axes must name two parameters, such as intercept and a column, not {self.axes!r}.")
+        if self.against is not None:
+            require_choice("against", self.against, CLOCKS)
+        for name in ("x_range", "y_range"):
+            object.__setattr__(self, name, _checked_range(name, getattr(self, name)))
+
+
+def _checked_range(name: str, given: Any) -> Range | None:
+    if given is None:
+        return None
+    try:
+        low, high = map(float, given.split(",") if isinstance(given, str) else given)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not -1e100 < low < high < 1e100:
+        raise InputError(f"{name} must be two finite numbers, the lower first, not {given!r}.")
+    return low, high
+
+
+def require_choice(name: str, given: str, choices: Sequence[str]) -> None:
+    if given not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, not {given!r}.")
+
+
+def file_format(path: str | os.PathLike[str], figure: str, figures: Sequence[str]) -> str:
+    """The format that the file's extension asks for, if this figure can be written in it."""
+    require_choice("figure", figure, figures)
+    extension = Path(path).suffix.lower().lstrip(".")
+    if extension not in FORMATS:
+        raise InputError(f"A figure's file must end in .png, .svg, .pdf or .gif, and {os.fspath(path)!r} doesn't.")
+    if extension == "gif" and figure not in MOVING_FIGURES:
+        raise InputError(f"Nothing moves in the {figure} figure, so it has no GIF. Use .png, .svg or .pdf.")
+    return extension
