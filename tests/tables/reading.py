@@ -23,7 +23,7 @@ def read(data, target="y", **given):
     return result
 
 
-def encode(encoding, data, keep=(), **options):
+def encode(encoding, data, /, keep=(), **options):
     parts = list(encoding.batches(data, ReadOptions(**options), keep))
     block = stack([part.block for part in parts])
     totals = {

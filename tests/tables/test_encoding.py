@@ -52,9 +52,19 @@ def test_codes_can_be_made_categorical_however_they_are_spelled(write):
 def test_case_separates_levels_only_where_training_did(write):
     table = read(write(column(["aa", "aa", "Aa", "b"])))
     assert table.names == ("x=Aa", "x=b")
-    assert "differ only in case" in table.notes
+    assert "stay apart" in table.notes
     rows = encode(table.encoding, write(column(["B", "AA"])))
     assert (rows.X.tolist(), rows.unseen) == ([[0, 1], [0, 0]], {"x": 1})
+
+
+def test_a_word_typed_in_several_ways_is_one_level(write):
+    path = write(column(["No", "No", "no", "NO", "Yes", "Yes", "yes.", "Ｙｅｓ", "No"]))
+    table = read(path)
+    assert (table.names, table.X[:, 0].tolist()) == (("x=Yes",), [0, 0, 0, 0, 1, 1, 1, 1, 0])
+    assert "Taken as one level of 'x': 'No' and" in table.notes
+    assert read(path, "x").labels == ("No", "Yes")
+    assert len(read(path, categorical="x").names) == 5
+    assert len(read(write(column(["AABB", "AaBb", "aabb"] * 2))).names) == 2
 
 
 def test_a_level_with_a_reserved_name_stays_apart(write):

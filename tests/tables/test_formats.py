@@ -129,6 +129,10 @@ def test_an_excel_error_is_named_and_not_taken_for_a_gap(tmp_path):
         read(workbook(tmp_path, data=[[], ["x", "y"], [1, 2], ["#DIV/0!", 3], [4, 5]]))
 
 
+def test_excel_numbers_stored_as_text(tmp_path):
+    assert read(workbook(tmp_path, data=[["x", "y"], ["1,5", 2], [2.25, 3]])).column("x") == [1.5, 2.25]
+
+
 def test_choosing_a_sheet(tmp_path):
     path = workbook(tmp_path, about=[["Read me", "first"]], old=[["x", "y"], [1, 2]], new=[["x", "y"], [3, 4]])
     table = read(path)

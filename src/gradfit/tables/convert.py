@@ -14,7 +14,7 @@ from gradfit.tables.cells import Batch, Cells, Kind, shown
 from gradfit.tables.names import tidy
 from gradfit.tables.numerals import TRUTH, Markers, is_dressed_number, parse_number, parse_plain_numbers
 
-_WHOLE = re.compile(r"(-?\d+)[.,]0+")
+_WHOLE = re.compile(r"(-?\d+)[.,](?:00?|0{4,})")  # three zeros may be thousands
 _NOUNS = {"number": "a number", "boolean": "true or false", "date": "a date", "time": "a time of day"}
 _PATTERNS = {"dmy": "%d{0}%m{0}{1}", "mdy": "%m{0}%d{0}{1}", "ymd": "{1}{0}%m{0}%d"}
 

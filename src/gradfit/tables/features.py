@@ -10,6 +10,7 @@ from gradfit.arrays import Array
 from gradfit.blocks.block import csr
 from gradfit.tables.cells import Kind
 from gradfit.tables.numerals import parse_number
+from gradfit.tables.spellings import as_word
 
 MISSING_LEVEL, POOLED_LEVEL = "(missing)", "(other)"
 
@@ -76,7 +77,7 @@ class Category:
 
 def _plain(level: str) -> str | float:
     number = parse_number(level.replace(",", "."), ".") if len(level) < 16 else None
-    return level.casefold() if number is None else number
+    return as_word(level) if number is None else number
 
 
 def dense_part(numbers: Sequence[Number], matrix: Array) -> Array:

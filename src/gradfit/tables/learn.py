@@ -17,6 +17,7 @@ from gradfit.tables.kinds import is_identifier
 from gradfit.tables.options import Roles
 from gradfit.tables.paths import natural_order
 from gradfit.tables.scan import Scan
+from gradfit.tables.spellings import alike, are_codes
 from gradfit.tables.split import Split
 
 _UNITS = {"date": "days since 1970-01-01", "time": "hours"}
@@ -91,7 +92,8 @@ class Learner:
             self._notes.append(f"Left out as empty: {listed(empty)}.")
         if self._plan.features and not numbers and not categories:
             raise InputError(f"No column is left to fit on. {' '.join(self._notes)}")
-        return Learned(numbers, categories, *self._labels(), tuple(self._notes))
+        labels, target = self._labels()
+        return Learned(numbers, categories, labels, target, tuple(self._notes))
 
     def _account_for_rows(self) -> None:
         if self._plan.target not in self._scan.kinds:
@@ -158,8 +160,23 @@ class Learner:
             not grouped and is_identifier(int(np.count_nonzero(counts)), int(counts.sum()))
         )
 
-    def _category(self, name: str, full: bool) -> Category | None:
+    def _merged(self, name: str) -> tuple[list[str], Array, Array]:
+        """A column's levels with their rows and weights, each word under its commonest spelling alone."""
         texts, counts, weights = list(self._scan.levels[name].numbers), self._counts[name], self._weights[name]
+        groups = [] if name in self._scan.categorical else alike(texts, counts[: len(texts)])
+        described = listed([" and ".join(shown(texts[at]) for at in group[:4]) for group in groups], 3)
+        if any(are_codes([texts[at] for at in group]) for group in groups):
+            self._notes.append(f"Case seems to matter in {shown(name)}, so these levels stay apart: {described}.")
+        elif groups:
+            self._notes.append(f"Taken as one level of {shown(name)}: {described}. To part them, use --categorical.")
+            for commonest, *others in groups:
+                for tally in (counts, weights):
+                    tally[commonest] += tally[others].sum()
+                    tally[others] = 0
+        return texts, counts, weights
+
+    def _category(self, name: str, full: bool) -> Category | None:
+        texts, counts, weights = self._merged(name)
         common = counts >= (self._roles.min_count or 1)
         if not common.any():
             return None
@@ -168,13 +185,6 @@ class Learner:
         )
         levels = sorted((texts[at] for at in np.flatnonzero(common) if full or texts[at] != reference), key=_in_order)
         rare = sorted(texts[at] for at in np.flatnonzero(~common & (counts > 0)))
-        if len(levels) < 1000:
-            spellings: dict[str, str] = {}
-            pairs = [(spellings.setdefault(level.casefold(), level), level) for level in (reference, *levels)]
-            if alike := [f"{shown(one)} and {shown(other)}" for one, other in pairs if one != other]:
-                self._notes.append(
-                    f"Levels of {shown(name)} that differ only in case were kept apart: {listed(alike, 3)}."
-                )
         return Category(name, tuple(levels), reference, tuple(rare)) if levels or rare else None
 
     def _labels(self) -> tuple[tuple[Any, ...] | None, Category | None]:
@@ -182,9 +192,8 @@ class Learner:
         if name not in self._counts:
             truth = self._scan.kinds[name] == "boolean" and self._roles.target_kind != "numbers"
             return (False, True) if truth else None, None
-        texts = [
-            text for text, count in zip(self._scan.levels[name].numbers, self._counts[name], strict=False) if count
-        ]
+        spellings, counts, _ = self._merged(name)
+        texts = [spellings[at] for at in np.flatnonzero(counts)]
         if self._roles.target_kind != "labels" and len(texts) > 10 and self._is_identifier(name):
             raise InputError(
                 f"The target {shown(name)} is text with {len(texts):,} different values in {self._used:,} rows, "

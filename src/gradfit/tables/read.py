@@ -29,7 +29,7 @@ from gradfit.tables.learn import Learned, Learner, faults
 from gradfit.tables.numerals import Markers
 from gradfit.tables.options import ReadOptions, Roles, several
 from gradfit.tables.paths import is_frame
-from gradfit.tables.plan import expected_names, make_plan, role_arrays
+from gradfit.tables.plan import Plan, expected_names, make_plan, role_arrays
 from gradfit.tables.readers.layout import Hints
 from gradfit.tables.scan import Scan
 from gradfit.tables.split import Split, check_holdout
@@ -82,7 +82,7 @@ def read_dataset(
     budget = Budget(memory)
     store = Store(None if is_frame(data) and memory is None else budget)
     job = _Job(roles, options, holdout, test, seed, budget, store)
-    hints = Hints(expected_names(roles), Markers(_markers(roles)))
+    hints = Hints(expected_names(roles), Markers(markers_of(roles)))
     with ExitStack() as on_failure, using_threads(None if memory is None else budget.threads):
         on_failure.callback(store.close)
         with Input(data, options, hints, role_arrays(roles)) as source:
@@ -97,7 +97,7 @@ def read_dataset(
             warnings.warn(message, DataWarning, stacklevel=4)
 
 
-def _markers(roles: Roles) -> tuple[str, ...]:
+def markers_of(roles: Roles) -> tuple[str, ...]:
     return tuple(str(marker) for marker in several(roles.na))
 
 
@@ -105,28 +105,33 @@ def _read_table(source: Input, job: _Job) -> _Stored:
     roles, table = job.roles, source.table
     plan = make_plan(source, roles)
     scan = Scan(plan, roles.target_kind == "numbers", job.store, job.budget)
-    converter = Converter(Markers(_markers(roles)), job.options.date_format, source.whole_column, {})
+    converter = Converter(Markers(markers_of(roles)), job.options.date_format, source.whole_column, {})
     scan.read(source, converter, plan.features)
     if not any(scan.sizes):
         raise InputError(f"{table.origin} has no rows.")
     scan.check_texts(converter)
     split = Split(scan.sizes, job.holdout, job.seed)
     learned = Learner(scan, roles, split).learn(converter.orders)
-    encoding = Encoding(
+    encoding = table_encoding(source, plan, learned, roles, job.options)
+    if job.test is not None:
+        _scan_test(scan, encoding, source.array_names, job)
+    notes = (*table.notes, *plan.notes, *learned.notes)
+    encoder = ChunkEncoder(scan, learned, split, roles)
+    return _Stored(encoder, split, encoding, sum(scan.sizes) - split.rows, plan.target, learned.labels, notes)
+
+
+def table_encoding(source: Input, plan: Plan, learned: Learned, roles: Roles, options: ReadOptions) -> Encoding:
+    table = source.table
+    return Encoding(
         learned.numbers,
         learned.categories,
         offset=None if "offset" in source.array_names else plan.offset,
         exposure=None if "exposure" in source.array_names else plan.exposure,
-        na=_markers(roles),
+        na=markers_of(roles),
         decimal=table.decimal or None,
-        date_format=job.options.date_format,
+        date_format=options.date_format,
         unlabelled=None if table.header else (len(table.names), table.names.index(plan.target)),
     )
-    if job.test is not None:
-        _scan_test(scan, encoding, source.array_names, job)
-    notes = (*table.notes, *plan.notes, *learned.notes)
-    encoder = _ChunkEncoder(scan, learned, split, roles)
-    return _Stored(encoder, split, encoding, sum(scan.sizes) - split.rows, plan.target, learned.labels, notes)
 
 
 def _scan_test(scan: Scan, encoding: Encoding, array_names: dict[str, str], job: _Job) -> None:
@@ -145,7 +150,9 @@ def _scan_test(scan: Scan, encoding: Encoding, array_names: dict[str, str], job:
         scan.read(source, converter_like(encoding, source, job.options), features)
 
 
-class _ChunkEncoder:
+class ChunkEncoder:
+    """Makes a block of the usable training or held-out rows of a stored chunk."""
+
     def __init__(self, scan: Scan, learned: Learned, split: Split, roles: Roles) -> None:
         self._scan, self._learned, self._split = scan, learned, split
         self._fills = roles.missing == "mean"
@@ -178,22 +185,30 @@ class _ChunkEncoder:
         return Block(dense, sparse_part(learned.categories, slots), y[rows], column(plan.weights), offset)
 
 
+def check_libsvm_roles(roles: Roles, origin: str) -> None:
+    for role in ("features", "exclude", "categorical", "weights", "offset", "exposure"):
+        if several(getattr(roles, role)):
+            raise InputError(f"--{role} names columns, and {origin} is LIBSVM text, which has none.")
+    if roles.target is not None and str(roles.target).lower() not in ("1", "label", "y", "target"):
+        raise InputError(f"{origin} is LIBSVM text, where each line starts with its target. Leave out --target.")
+
+
+def libsvm_encoding(first: int, last: int, origin: str, budget: Budget) -> Encoding:
+    count = last - first + 1
+    if count * _BYTES_PER_INDEX > SURELY_FITS and count * _BYTES_PER_INDEX > budget.shares.levels:
+        raise InputError(f"{origin} has indices up to {last:,}, and so many columns don't fit in the memory allowed.")
+    return Encoding(indices=(first, count))
+
+
 def _read_libsvm(source: Input, job: _Job) -> _Stored:
     origin, store = source.files[0].origin, job.store
-    for role in ("features", "exclude", "categorical", "weights", "offset", "exposure"):
-        if several(getattr(job.roles, role)):
-            raise InputError(f"--{role} names columns, and {origin} is LIBSVM text, which has none.")
-    if job.roles.target is not None and str(job.roles.target).lower() not in ("1", "label", "y", "target"):
-        raise InputError(f"{origin} is LIBSVM text, where each line starts with its target. Leave out --target.")
+    check_libsvm_roles(job.roles, origin)
     sizes, first, last = [], 1, 0
     for chunk in libsvm_chunks(source, labelled=True):
         store.append(chunk)
         sizes.append(len(chunk["labels"]))
         first, last = int(chunk["indices"].min(initial=first)), int(chunk["indices"].max(initial=last))
-    count = last - first + 1
-    if count * _BYTES_PER_INDEX > SURELY_FITS and count * _BYTES_PER_INDEX > job.budget.shares.levels:
-        raise InputError(f"{origin} has indices up to {last:,}, and so many columns don't fit in the memory allowed.")
-    encoding, split = Encoding(indices=(first, count)), Split(sizes, job.holdout, job.seed)
+    encoding, split = libsvm_encoding(first, last, origin, job.budget), Split(sizes, job.holdout, job.seed)
     if job.test is not None:
         with open_like(encoding, job.test, job.options) as test:
             for chunk in libsvm_chunks(test, labelled=True):
@@ -201,7 +216,7 @@ def _read_libsvm(source: Input, job: _Job) -> _Stored:
                 sizes.append(len(chunk["labels"]))
 
     def block(index: int, held_out: bool) -> Block:
-        whole = indexed_block(store[index], first, count)
+        whole = indexed_block(store[index], first, last - first + 1)
         used = split.select(index, held_out, whole.rows)
         return whole if used.all() else whole.take(np.flatnonzero(used))
 
@@ -238,8 +253,13 @@ def _dataset(stored: _Stored, job: _Job) -> Dataset:
     )
     if job.holdout is None and job.test is None:
         return dataset
-    if not sources[1].rows:
+    return with_held_out(dataset, sources[1], split.held + stored.test_rows)
+
+
+def with_held_out(dataset: Dataset, held_out: Source, offered: int) -> Dataset:
+    if not held_out.rows:
         raise InputError("No held-out row can be scored: each lacks a value, or has a class that training never saw.")
-    if unscored := split.held + stored.test_rows - sources[1].rows:
+    notes = dataset.notes
+    if unscored := offered - held_out.rows:
         notes += (f"Not scored: {counted(unscored, 'held-out row')} with a missing value, no exposure or a new class.",)
-    return replace(dataset, held_out=sources[1], notes=notes)
+    return replace(dataset, held_out=held_out, notes=notes)

@@ -9,6 +9,7 @@ import python_calamine as calamine
 from gradfit.errors import InputError
 from gradfit.tables.cells import Batch, Request, listed, shown
 from gradfit.tables.names import loose
+from gradfit.tables.numerals import find_decimal
 from gradfit.tables.options import ReadOptions
 from gradfit.tables.readers.files import File
 from gradfit.tables.readers.layout import Hints, LaidOutTable
@@ -18,7 +19,6 @@ _BATCH_CELLS = 1 << 19
 
 class ExcelTable(LaidOutTable):
     def __init__(self, file: File, options: ReadOptions, hints: Hints) -> None:
-        self.decimal = options.decimal or "."
         try:
             with file.opened() as stream, calamine.CalamineWorkbook.from_filelike(stream) as workbook:
                 sheet = self._choose(workbook, file.origin, options.sheet, hints)
@@ -30,6 +30,9 @@ class ExcelTable(LaidOutTable):
         above = sheet.start[0] if sheet.start else 0
         skipped = max((options.skip or 0) - above, 0)
         rows = sheet.to_python(preserve_errors=True)[skipped:]
+        # Numbers that were stored as text may have a decimal comma.
+        typed = (cell for row in rows[:1000] for cell in row if type(cell) is str)
+        self.decimal = options.decimal or find_decimal(typed, "\t", hints.decimal)
         start = self.lay_out([self._spelled(row) for row in rows[:1000]], options, hints)
         self._rows, self._line = rows[start:], above + skipped + start + 1
 

@@ -1,0 +1,39 @@
+"""Levels that are one word typed in several ways, such as "Male", "male" and "MALE."."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+
+from gradfit.arrays import Array
+
+_SHORT_WORDS = {"no", "ok", "on", "ja", "si", "uk", "us", "eu"}
+
+
+def as_word(level: str) -> str:
+    """Without letter case, full-width forms, repeated spaces and a closing full stop."""
+    text = level if level.isascii() else unicodedata.normalize("NFKC", level)
+    return " ".join(text.casefold().split()).rstrip(".。") or text
+
+
+def alike(levels: Sequence[str], counts: Array) -> list[list[int]]:
+    """The groups of levels in use that spell the same word, each with its commonest first."""
+    first: dict[str, int] = {}
+    groups: defaultdict[int, list[int]] = defaultdict(list)
+    for at in counts.nonzero()[0].tolist():
+        if (head := first.setdefault(as_word(levels[at]), at)) != at:
+            groups[head].append(at)
+    return [sorted([head, *rest], key=lambda at: (-counts[at], levels[at])) for head, rest in groups.items()]
+
+
+def are_codes(spellings: Sequence[str]) -> bool:
+    """Whether their case seems to carry meaning, as in the genotypes aa, Aa and AA, or the keys x7Qb and x7qB."""
+    word = as_word(spellings[0])
+    if len({level.casefold() for level in spellings}) == len(spellings):
+        return False
+    if sum(map(str.isalpha, word)) < 3 and word not in _SHORT_WORDS:
+        return True
+    irregular = [
+        level for level in spellings if level not in (level.lower(), level.upper(), level.title(), level.capitalize())
+    ]
+    # One such spelling is a name like McLean, unless its letters come in pairs as genes do.
+    return len(irregular) > 1 or (bool(irregular) and word[::2] == word[1::2])
