@@ -8,26 +8,38 @@ __version__ = "0.1.0"
 # Each name is imported when first used, so that `gradfit --help` waits for nothing.
 _HOMES = {
     "api": ("fit",),
+    "comparison": ("Comparison", "compare"),
     "errors": ("ConvergenceWarning", "DataWarning", "DivergedError", "InputError"),
+    "estimators": ("Classifier", "Regressor"),
     "losses": ("Huber", "Tweedie"),
     "model.result": ("Model",),
+    "model.storage": ("load",),
+    "optimizers.outcome": ("Progress",),
     "optimizers.rules": ("GD", "Adagrad", "Adam", "Momentum", "RMSProp"),
+    "tuning": ("Auto",),
 }
 
 if TYPE_CHECKING:
     from gradfit.api import fit as fit
+    from gradfit.comparison import Comparison as Comparison
+    from gradfit.comparison import compare as compare
     from gradfit.errors import ConvergenceWarning as ConvergenceWarning
     from gradfit.errors import DataWarning as DataWarning
     from gradfit.errors import DivergedError as DivergedError
     from gradfit.errors import InputError as InputError
+    from gradfit.estimators import Classifier as Classifier
+    from gradfit.estimators import Regressor as Regressor
     from gradfit.losses import Huber as Huber
     from gradfit.losses import Tweedie as Tweedie
     from gradfit.model.result import Model as Model
+    from gradfit.model.storage import load as load
+    from gradfit.optimizers.outcome import Progress as Progress
     from gradfit.optimizers.rules import GD as GD
     from gradfit.optimizers.rules import Adagrad as Adagrad
     from gradfit.optimizers.rules import Adam as Adam
     from gradfit.optimizers.rules import Momentum as Momentum
     from gradfit.optimizers.rules import RMSProp as RMSProp
+    from gradfit.tuning import Auto as Auto
 
 
 def __getattr__(name: str) -> Any:

@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gradfit.arrays import Array
-from gradfit.blocks.block import Block
 from gradfit.dataset import Dataset
-from gradfit.errors import DivergedError, InputError
-from gradfit.inputs import matrix_parts, total_offset
-from gradfit.losses import Loss, SquaredHinge
-from gradfit.model.scores import scores
+from gradfit.errors import InputError
+from gradfit.losses import Loss
+from gradfit.model import prediction
+from gradfit.model.inference import Errors, errors_are_cheap, standard_errors
+from gradfit.model.metrics import Metrics, measure
+from gradfit.model.summary import headline, summary
 from gradfit.objective.problem import Problem
 from gradfit.optimizers.history import History
 from gradfit.optimizers.rules import Rule
 from gradfit.optimizers.status import Status
+from gradfit.sources.cluster import is_dask
+
+if TYPE_CHECKING:
+    from gradfit.model.validation import Validation
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +41,26 @@ class Training:
     optimum_objective: float
     dataset: Dataset
 
+    def require_unchanged(self) -> None:
+        self.problem.require_unchanged(self.optimum, self.optimum_objective)
+
+
+@dataclass(frozen=True, eq=False)
+class Statistics:
+    """What a model keeps of its data once it is parted from it."""
+
+    errors: Errors
+    training: Metrics | None
+    held_out: Metrics | None
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """A fitted linear model. ``parameters`` is (outputs, 1 + columns): [intercept, *coef] in the data's units."""
+    """A fitted linear model. ``parameters`` is (outputs, 1 + columns): [intercept, *coef] in the data's units.
+
+    Standard errors and metrics are computed from the training rows when first asked for. ``offset`` and ``exposure``
+    say whether the fit had one, and so whether predicting needs one.
+    """
 
     parameters: Array
     column_names: Sequence[str]
@@ -65,6 +87,17 @@ class Model:
     robust: bool
     encoding: Any
     training: Training | None
+    offset: bool = False
+    validation: Validation | None = None
+    statistics: Statistics | None = None
+
+    def __post_init__(self) -> None:
+        # A copy in one layout, so that a loaded model multiplies in the same order and predicts the same bits.
+        object.__setattr__(self, "parameters", np.array(self.parameters, np.float64, order="C"))
+        history = self.history
+        for array in (self.parameters, self.l1, self.l2, history.step, history.path, history.passes, history.seconds):
+            if isinstance(array, np.ndarray):
+                array.flags.writeable = False
 
     @cached_property
     def names(self) -> list[str]:
@@ -77,37 +110,132 @@ class Model:
     @property
     def coef(self) -> Array:
         """(columns,), or (classes, columns) for softmax."""
-        return self.parameters[0, 1:] if len(self.parameters) == 1 else self.parameters[:, 1:]
+        return self._row[..., 1:]
 
     @property
     def intercept(self) -> float | Array:
         return float(self.parameters[0, 0]) if len(self.parameters) == 1 else self.parameters[:, 0]
 
-    def predict(self, data: Any, *, offset: Any = None, exposure: Any = None) -> Array:
-        """Labels for a classifier, and otherwise the mean."""
-        z = self._scores(data, offset, exposure)
-        if self.classes is None:
-            with np.errstate(over="ignore"):
-                return self.loss_function.mean(z[0])
-        return np.array(self.classes)[(z[0] > 0).astype(np.intp) if len(z) == 1 else z.argmax(axis=0)]
+    @property
+    def positive_class(self) -> Any:
+        """The class that a high score stands for. None unless the model has one score and two classes."""
+        return self.classes[1] if self.classes and len(self.parameters) == 1 else None
 
-    def predict_proba(self, data: Any, *, offset: Any = None) -> Array:
+    @property
+    def _row(self) -> Array:
+        return self.parameters[0] if len(self.parameters) == 1 else self.parameters
+
+    def predict(self, data: Any, *, offset: Any = None, exposure: Any = None, **read_options: Any) -> Array:
+        """Labels for a classifier, and otherwise the mean.
+
+        A table's columns are matched by name, and ``read_options`` are those of ``fit``: sep, decimal and so on.
+        A row that lacks a number gets NaN, or None for its label, with a ``DataWarning``.
+        """
+        if is_dask(data):
+            return self._lazily("predict", data, offset=offset, exposure=exposure)
+        z = prediction.all_scores(self, data, offset, exposure, read_options)
+        return prediction.means(self, z) if self.classes is None else prediction.labels(self.classes, z)
+
+    def predict_proba(self, data: Any, *, offset: Any = None, **read_options: Any) -> Array:
         """(rows, classes), in the order of ``classes``."""
-        if self.classes is None or isinstance(self.loss_function, SquaredHinge):
+        if not prediction.gives_probabilities(self):
             raise InputError(f"The {self.loss} loss gives no probabilities. They need the logistic or softmax loss.")
-        z = self._scores(data, offset, None)
-        with np.errstate(invalid="ignore", over="ignore"):
-            return self.loss_function.mean(np.concatenate([-z, z]) if len(z) == 1 else z).T
+        if is_dask(data):
+            return self._lazily("predict_proba", data, offset=offset)
+        return prediction.probabilities(self, prediction.all_scores(self, data, offset, None, read_options)).T
 
-    def _scores(self, data: Any, offset: Any, exposure: Any) -> Array:
-        if self.status == "diverged":
-            raise DivergedError(f"This model can't predict. {self.message}")
-        if self.exposure and exposure is None:
-            raise InputError(
-                "This model was fitted with an exposure, so predict needs one. For rates, pass exposure=1."
-            )
-        dense, sparse = matrix_parts(data)
-        block = Block(dense, sparse, np.empty(len(dense)), None, total_offset(offset, exposure, len(dense)))
-        if block.columns != len(self.column_names):
-            raise InputError(f"X has {block.columns:,} columns, but the model has {len(self.column_names):,}.")
-        return scores(block, self.parameters, self.column_names)
+    def decision_function(self, data: Any, *, offset: Any = None, exposure: Any = None, **read_options: Any) -> Array:
+        """The scores, intercept + X·coef + offset: (rows,), or (rows, classes) for softmax."""
+        if is_dask(data):
+            return self._lazily("decision_function", data, offset=offset, exposure=exposure)
+        z = prediction.all_scores(self, data, offset, exposure, read_options)
+        return z[0] if len(z) == 1 else z.T
+
+    def _lazily(self, method: str, data: Any, **amounts: Any) -> Array:
+        from gradfit.cluster import predict_lazily
+
+        # The workers need no statistics, so pickling this copy computes none.
+        return predict_lazily(getattr(replace(self, training=None), method), data, **amounts)
+
+    @cached_property
+    def errors(self) -> Errors:
+        return self.statistics.errors if self.statistics else standard_errors(self)
+
+    @property
+    def stderr(self) -> Array | None:
+        """Shaped like a row of the path, with NaN for what wasn't estimated. If None, ``stderr_note`` says why."""
+        return self.errors.stderr
+
+    @property
+    def stderr_note(self) -> str:
+        """What kind the standard errors are, or why there are none."""
+        return self.errors.note
+
+    @property
+    def pvalues(self) -> Array | None:
+        """Two-sided, for each parameter being 0. Shaped like ``stderr``."""
+        return self.errors.pvalues(self._row)
+
+    def intervals(self, level: float = 0.95) -> Array | None:
+        """Confidence intervals, shaped like ``stderr`` with a last axis of (low, high)."""
+        return self.errors.intervals(self._row, level)
+
+    @cached_property
+    def measured(self) -> tuple[Metrics | None, Metrics | None]:
+        """The metrics of the training rows and of the held-out rows."""
+        return (self.statistics.training, self.statistics.held_out) if self.statistics else measure(self)
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """On the training rows, by name. A diverged model has none."""
+        return dict(self.measured[0].values) if self.measured[0] else {}
+
+    @property
+    def test_metrics(self) -> dict[str, float] | None:
+        """The same on the rows of ``holdout`` or ``test``, if there were any."""
+        return dict(self.measured[1].values) if self.measured[1] else None
+
+    def summary(self, max_rows: int | None = 200) -> str:
+        """The status, coefficients, metrics and notes as text. ``max_rows`` limits the table of coefficients."""
+        return summary(self.detached(), max_rows)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one JSON file, with the standard errors and metrics, which ``gradfit.load`` reads."""
+        from gradfit.model.storage import save
+
+        save(self, path)
+
+    def detached(self, stderr: bool | None = True) -> Model:
+        """A copy that holds its statistics and lets go of the training rows.
+
+        ``stderr`` says whether to compute the standard errors first. None does so only if that is quick.
+        """
+        if self.training is None:
+            return self
+        if stderr is None:
+            stderr = "errors" in vars(self) or errors_are_cheap(self.training.problem)
+        # Rows that have changed or gone are no reason to lose the model too.
+        notes = self.notes
+        try:
+            errors = self.errors if stderr else standard_errors(self, wanted=False)
+        except InputError as error:
+            errors = Errors(None, f"No standard errors. {error}")
+        try:
+            measured = self.measured
+        except InputError as error:
+            measured, notes = (None, None), (*notes, f"No metrics. {error}")
+        return replace(
+            self, training=None, statistics=Statistics(errors, *measured), history=self.history.known(), notes=notes
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        parted = self.detached(stderr=None)
+        return Model, tuple(getattr(parted, field.name) for field in fields(self))
+
+    def __repr__(self) -> str:
+        return "\n  ".join([f"<gradfit.Model: {headline(self)}", *self.notes]) + ">"
+
+    def _repr_html_(self) -> str:
+        from gradfit.plot.notebook import model_html
+
+        return model_html(self)

@@ -1,0 +1,97 @@
+"""From flags to the library's arguments. ``flags`` is a command's ``locals()``."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from gradfit.errors import InputError
+
+if TYPE_CHECKING:
+    from gradfit.losses import Loss
+    from gradfit.optimizers.rules import Rule
+
+Flags = Mapping[str, Any]
+
+
+def given(flags: Flags, names: Iterable[str]) -> dict[str, Any]:
+    """Those of the named flags that were used."""
+    return {name: flags[name] for name in names if flags.get(name) is not None}
+
+
+def fit_arguments(flags: Flags) -> dict[str, Any]:
+    """The arguments of ``gradfit.fit``, but for the optimizer."""
+    import inspect
+
+    from gradfit.api import fit
+
+    arguments = given(flags, inspect.signature(fit).parameters.keys() - {"optimizer"})
+    for name in arguments.keys() & {"l1", "l2"}:
+        arguments[name] = number_or_auto(name, arguments[name])
+    if flags.get("folds") is not None:
+        from gradfit.tuning import Auto
+
+        automatic = [name for name in ("l1", "l2") if arguments.get(name) == "auto"]
+        if not automatic:
+            raise InputError("--folds applies only with --l1 auto or --l2 auto.")
+        arguments |= dict.fromkeys(automatic, Auto(folds=flags["folds"]))
+    if "weight_kind" in arguments and "weights" not in arguments:
+        raise InputError("--weight-kind applies only with --weights.")
+    return arguments | {"loss": _loss(flags)}
+
+
+def rule(flags: Flags) -> Rule | None:
+    """The optimizer that ``--optimizer`` and its options describe, or None for the default."""
+    from dataclasses import fields
+
+    from gradfit.optimizers.rules import RULES
+
+    name = (flags.get("optimizer") or "default").lower()
+    if name != "default" and name not in RULES:
+        hint = " For stochastic descent, use --optimizer gd --batch-size 1." if name == "sgd" else ""
+        raise InputError(f"Unknown --optimizer {name!r}. Choose from: default, {', '.join(RULES)}.{hint}")
+    offered = {each: [field.name for field in fields(kind)] for each, kind in RULES.items()}
+    options = given(flags, dict.fromkeys(option for names in offered.values() for option in names))
+    for option, value in options.items():
+        if option not in offered.get(name, ["seed"]):
+            takers = [each for each in RULES if option in offered[each]]
+            raise InputError(
+                f"{_spelled(option, value)} doesn't apply to the {name} optimizer. "
+                f"It needs --optimizer {' or '.join(filter(None, [', '.join(takers[:-1]), takers[-1]]))}."
+            )
+    if "lr" in options:
+        options["lr"] = number_or_auto("lr", options["lr"])
+    if "start" in options:
+        options["start"] = start(options["start"])
+    return None if name == "default" else RULES[name](**options)
+
+
+def number_or_auto(name: str, text: str) -> float | str:
+    try:
+        return "auto" if text.strip().lower() == "auto" else float(text)
+    except ValueError:
+        raise InputError(f"{_spelled(name)} must be a number such as 0.01, or auto, not {text!r}.") from None
+
+
+def start(text: str) -> list[float] | str:
+    if text.strip().lower() == "random":
+        return "random"
+    try:
+        return [float(part) for part in text.strip("[]() ").split(",")]
+    except ValueError:
+        raise InputError(f"--start must be random, or numbers with commas such as -120,-4, not {text!r}.") from None
+
+
+def _loss(flags: Flags) -> str | Loss:
+    from gradfit.losses import LOSSES
+
+    name = (flags.get("loss") or "auto").lower().replace("-", "_")
+    options = given(flags, ("threshold", "power"))
+    for option, owner in (("threshold", "huber"), ("power", "tweedie")):
+        if option in options and name != owner:
+            raise InputError(f"--{option} applies only with --loss {owner}.")
+    return LOSSES[name](**options) if options else name
+
+
+def _spelled(name: str, value: Any = None) -> str:
+    return f"--{'no-' * (value is False)}{name.replace('_', '-')}"

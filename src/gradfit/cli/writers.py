@@ -1,0 +1,140 @@
+"""Predictions as CSV or Parquet, a batch at a time."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gradfit.arrays import Array
+from gradfit.errors import InputError
+from gradfit.model import prediction
+from gradfit.model.atomic import replacing
+from gradfit.model.result import Model
+from gradfit.sources.threads import ordered_map
+from gradfit.tables.cells import shown
+
+_UNWRITABLE = {".xlsx", ".xls", ".ods", ".json", ".jsonl", ".feather", ".arrow", ".zip", ".bz2", ".xz", ".zst", ".npy"}
+_FORMULA = r"^[\s\x00-\x1f\p{Z}]*[=+\-@＝＋－＠](?s:.)|^[\t\r]"
+_NUMBER = r"^ *[+\-]([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+\-]?[0-9]+)? *$"
+_NEEDS_QUOTES = r'[",;\t\r\n]'  # a spreadsheet may split at any of the usual separators
+_CELLS_AT_ONCE = 1 << 18
+
+
+def output_table(model: Model, kept: dict[str, Any], z: Array) -> pa.Table:
+    """The kept columns, the prediction, and each class's probability. A row without a score has nulls."""
+    unknown = np.isnan(z[0])
+    mask = unknown if unknown.any() else None
+    if model.classes is None:
+        own = {"prediction": pa.array(prediction.means(model, z), mask=mask)}
+    else:
+        classes = np.array(model.classes)
+        labels = pa.array(classes.astype(float) if classes.dtype == object else classes)
+        own = {"prediction": labels.take(pa.array(prediction.class_codes(z), mask=mask))}
+        if prediction.gives_probabilities(model):
+            for label, chances in zip(model.classes, prediction.probabilities(model, z), strict=True):
+                own[f"probability_{label}"] = pa.array(chances, mask=mask)
+    columns = dict(kept)
+    for name, values in own.items():
+        while name in columns:
+            name += "_"
+        columns[name] = values
+    return pa.table(columns)
+
+
+def writer_for(output: str | None) -> Callable[[Iterator[pa.Table]], None]:
+    """By the file's extension. None is CSV on standard output."""
+    name = (output or "").lower()
+    suffix = PurePath(name.removesuffix(".gz")).suffix
+    if suffix in (".parquet", ".pq") and output and name.endswith(suffix):
+        return partial(_write_parquet, output)
+    if suffix in {*_UNWRITABLE, ".parquet", ".pq"}:
+        raise InputError(f"--output {output!r}: predictions are written as .csv, .tsv, .csv.gz or .parquet.")
+    return partial(_write_text, output, "\t" if suffix == ".tsv" else ",")
+
+
+def _write_parquet(output: str, tables: Iterator[pa.Table]) -> None:
+    import pyarrow.parquet
+
+    first = _decoded(next(tables))
+    # A dictionary of floats that never repeat would only cost time.
+    repeating = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
+    with (
+        replacing(output) as file,
+        pyarrow.parquet.ParquetWriter(file, first.schema, use_dictionary=repeating) as writer,
+    ):
+        for table in itertools.chain([first], tables):
+            try:
+                table = table.cast(first.schema)
+            except pa.ArrowException as error:
+                raise InputError(f"A column in --keep changes its type from one file to another: {error}") from None
+            writer.write_table(table)
+
+
+def _decoded(table: pa.Table) -> pa.Table:
+    """With room in each dictionary for the levels of later batches."""
+    fields = [
+        field.with_type(pa.dictionary(pa.int32(), field.type.value_type))
+        if pa.types.is_dictionary(field.type)
+        else field
+        for field in table.schema
+    ]
+    return table.cast(pa.schema(fields))
+
+
+def _write_text(output: str | None, separator: str, tables: Iterator[pa.Table]) -> None:
+    first = next(tables)  # most faults show in the first batch, before anything has been written
+    header = pa.table({name: pa.array([name]) for name in first.column_names})
+    size = max(1, _CELLS_AT_ONCE // first.num_columns)
+    pieces = (
+        table.slice(start, size)
+        for table in itertools.chain([header, first], tables)
+        for start in range(0, len(table), size)
+    )
+    with ExitStack() as stack:
+        file: Any = sys.stdout.buffer if output is None else stack.enter_context(replacing(output))
+        if output and output.lower().endswith(".gz"):
+            import gzip
+
+            file = stack.enter_context(gzip.GzipFile("", "wb", compresslevel=1, fileobj=file))
+        for text in ordered_map(partial(_lines, separator), pieces):
+            file.write(text)
+
+
+def _lines(separator: str, table: pa.Table) -> pa.Buffer:
+    """Arrow's own CSV writer quotes every text, and would leave a lone empty cell as a blank line."""
+    empty = '""' if table.num_columns == 1 else ""
+    cells = [_cells(name, table[name].combine_chunks()) for name in table.column_names]
+    rows = pc.binary_join_element_wise(*cells, separator, null_handling="replace", null_replacement=empty)
+    lines = pc.binary_join_element_wise(rows, "", "\n")
+    return lines.buffers()[2][: np.frombuffer(lines.buffers()[1], np.int32)[len(lines)]]
+
+
+def _cells(name: str, values: pa.Array) -> pa.Array:
+    """As text for a CSV file. What a spreadsheet would run as a formula gets an apostrophe, which keeps it text."""
+    if pa.types.is_boolean(values.type):
+        return pc.if_else(values, "True", "False")
+    try:
+        text = values.cast(pa.string())
+    except pa.ArrowException:
+        raise InputError(f"Column {shown(name)} holds {values.type}, which CSV can't. Write Parquet.") from None
+    if pa.types.is_floating(values.type) or pa.types.is_integer(values.type):
+        return text
+    risky = pc.match_substring_regex(text, _FORMULA)
+    if risky.true_count:
+        risky = pc.and_not(risky, pc.match_substring_regex(text, _NUMBER))
+        text = pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
+    awkward = pc.match_substring_regex(text, _NEEDS_QUOTES)
+    if awkward.true_count:
+        text = pc.if_else(
+            awkward, pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', ""), text
+        )
+    return text

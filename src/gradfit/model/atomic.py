@@ -1,0 +1,34 @@
+"""Writing a file so that it is there whole or not at all."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A file that takes the place of ``path`` if the block ends without an error. Until then the old one stands."""
+    path = os.path.expanduser(path)
+    if os.path.exists(path) and not os.path.isfile(path):
+        with open(path, "wb") as device:  # such as /dev/null or a pipe, which a rename would destroy
+            yield device
+        return
+    final = os.path.realpath(path)  # a link keeps pointing at the file
+    draft = os.path.join(os.path.dirname(final), f".gradfit-{os.urandom(6).hex()}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            with suppress(FileNotFoundError):
+                os.chmod(draft, stat.S_IMODE(os.stat(final).st_mode))
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, final)
+    except OSError as error:
+        if error.errno and error.filename in (None, draft):
+            error.filename = path
+        raise
+    finally:
+        with suppress(OSError):
+            os.unlink(draft)

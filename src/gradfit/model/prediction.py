@@ -1,0 +1,189 @@
+"""Applying a model to new rows, from an array or from a table."""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gradfit.arrays import Array
+from gradfit.blocks.block import Block
+from gradfit.errors import DataWarning, DivergedError, InputError
+from gradfit.inputs import NumberedNames, matrix_parts, row_values
+from gradfit.losses import Logistic, LogLinkLoss, Softmax
+from gradfit.model.scores import scores
+from gradfit.tables import EncodedRows, Encoding, ReadOptions, is_table
+from gradfit.tables.cells import counted, listed, shown
+from gradfit.tables.features import Number, offset_of
+from gradfit.tables.inputs import Input
+from gradfit.tables.numerals import Markers
+from gradfit.tables.paths import STDIN, file_names, is_frame
+from gradfit.tables.readers.layout import Hints
+
+if TYPE_CHECKING:
+    from gradfit.model.result import Model
+
+
+@dataclass
+class Tally:
+    """What couldn't be taken as it stood, over all the batches of a table."""
+
+    rows: int = 0
+    unpredicted: int = 0
+    unseen: Counter[str] = field(default_factory=Counter)
+    lacking: Counter[str] = field(default_factory=Counter)
+    filled: Counter[str] = field(default_factory=Counter)
+
+    def add(self, batch: EncodedRows) -> None:
+        self.rows += batch.block.rows
+        self.unpredicted += int(np.count_nonzero(batch.unusable))
+        self.unseen += batch.unseen
+        self.lacking += batch.lacking
+        self.filled += batch.filled
+
+    def sentences(self, model: Model) -> list[str]:
+        def by_column(counts: Counter[str]) -> str:
+            return listed([f"{shown(name)} in {counted(count, 'row')}" for name, count in counts.most_common()])
+
+        found = []
+        if self.unpredicted:
+            cause = f"missing {by_column(self.lacking)}" if self.lacking else "every cell is empty"
+            found.append(f"No prediction for {self.unpredicted:,} of {counted(self.rows, 'row')}: {cause}.")
+        if self.unseen and model.encoding.indices:
+            found.append(f"Indices that training never saw were ignored in {counted(self.unseen.total(), 'row')}.")
+        elif self.unseen:
+            found.append(f"Unseen levels were taken as the pooled or reference level: {by_column(self.unseen)}.")
+        if self.filled:
+            found.append(f"Missing numbers were filled with the training mean: {by_column(self.filled)}.")
+        return found
+
+
+def all_scores(model: Model, data: Any, offset: Any, exposure: Any, read_options: dict[str, Any]) -> Array:
+    """(outputs, rows), with NaN for the rows that can't be predicted."""
+    if is_table(data):
+        tally, parts = Tally(), []
+        for batch, part in table_scores(model, data, ReadOptions(**read_options), offset=offset, exposure=exposure):
+            tally.add(batch)
+            parts.append(part)
+        z = np.concatenate(parts, axis=1)
+        for sentence in tally.sentences(model):
+            warnings.warn(sentence, DataWarning, stacklevel=3)
+        offset, exposure = (None if isinstance(given, str) else given for given in (offset, exposure))
+    else:
+        if read_options:
+            raise InputError(f"{next(iter(read_options))} is for files, but the data is an array.")
+        _require_ready(model, offset, exposure)
+        z = _array_scores(model, data)
+    shift = _shift(offset, exposure, z.shape[1])
+    return z if shift is None else z + shift
+
+
+def table_scores(
+    model: Model, data: Any, options: ReadOptions, keep: Any = (), offset: Any = None, exposure: Any = None
+) -> Iterator[tuple[EncodedRows, Array]]:
+    """Each batch with its scores. An offset or exposure that is given replaces the model's own column.
+
+    Those given by a column's name are included in the scores. Those given as values are the caller's to add.
+    """
+    encoding = model.encoding
+    _require_ready(
+        model,
+        offset if offset is not None or encoding is None else encoding.offset,
+        exposure if exposure is not None or encoding is None else encoding.exposure,
+    )
+    if encoding is None:
+        encoding, options = _plain_encoding(model, data, options)
+    for role, given in (("offset", offset), ("exposure", exposure)):
+        if given is not None:
+            encoding = replace(encoding, **{role: given if isinstance(given, str) else None})
+    for batch in encoding.batches(data, options, keep):
+        z = scores(batch.block, model.parameters, model.column_names)
+        z[:, batch.unusable] = np.nan
+        yield batch, z
+
+
+def means(model: Model, z: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return model.loss_function.mean(z[0])
+
+
+def class_codes(z: Array) -> Array:
+    return (z[0] > 0).astype(np.intp) if len(z) == 1 else z.argmax(axis=0)
+
+
+def labels(classes: tuple[Any, ...], z: Array) -> Array:
+    unknown = np.isnan(z[0])
+    if not unknown.any():
+        return np.array(classes)[class_codes(z)]
+    return np.array([*classes, None], object)[np.where(unknown, -1, class_codes(z))]
+
+
+def gives_probabilities(model: Model) -> bool:
+    return isinstance(model.loss_function, Logistic | Softmax)
+
+
+def probabilities(model: Model, z: Array) -> Array:
+    """(classes, rows)."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        return model.loss_function.mean(np.concatenate([-z, z]) if len(z) == 1 else z)
+
+
+def _require_ready(model: Model, offset: Any, exposure: Any) -> None:
+    if model.status == "diverged":
+        raise DivergedError(f"This model can't predict. {model.message}")
+    if model.exposure and exposure is None:
+        raise InputError("This model was fitted with an exposure, so predict needs one. For rates, pass exposure=1.")
+    if model.offset and offset is None:
+        raise InputError("This model was fitted with an offset, so predict needs one. To go without, pass offset=0.")
+    if exposure is not None and not isinstance(model.loss_function, LogLinkLoss):
+        raise InputError(f"An exposure needs the poisson, gamma or tweedie loss, and this model's is {model.loss}.")
+
+
+def _array_scores(model: Model, data: Any) -> Array:
+    encoding, width = model.encoding, len(model.column_names)
+    if encoding is not None and not encoding.indices and width != len(encoding.numbers):
+        raise InputError(
+            "This model encodes categories or missing values, so it needs a file or a data frame with the columns "
+            f"{listed([*map(shown, encoding.columns)])}, not an array."
+        )
+    dense, sparse = matrix_parts(data)
+    block = Block(dense, sparse, np.empty(len(dense)))
+    if block.columns != width:
+        hint = " For a single row, pass [row]." if block.columns == 1 and block.rows == width else ""
+        raise InputError(f"X has {counted(block.columns, 'column')}, but the model has {width:,}.{hint}")
+    return scores(block, model.parameters, model.column_names)
+
+
+def _shift(offset: Any, exposure: Any, rows: int) -> Array | None:
+    """offset + log(exposure). Unlike a fit, a prediction can use no exposure: its mean is 0."""
+    offset, exposure = row_values("offset", offset, rows), row_values("exposure", exposure, rows)
+    for values, least, rule in (
+        (offset, -np.inf, "offset must be finite"),
+        (exposure, 0, "exposure must be 0 or more"),
+    ):
+        if values is not None and len(bad := np.flatnonzero(~np.isfinite(values) | (values < least))):
+            raise InputError(f"An {rule}, but row {bad[0]} (counting from 0) holds {values[bad[0]]:g}.")
+    return offset_of(offset, exposure)
+
+
+def _plain_encoding(model: Model, data: Any, options: ReadOptions) -> tuple[Encoding, ReadOptions]:
+    """For a model fitted to an array: the table's columns by name or, if the model has no names, in their order."""
+    names = model.column_names
+    if isinstance(names, NumberedNames) and (is_frame(data) or STDIN not in file_names(data)):
+        with Input(data, options, Hints(frozenset(), Markers(()))) as source:
+            if source.libsvm:
+                raise InputError("The model was fitted to an array, but these rows are LIBSVM text.")
+            table = source.table
+        if len(table.names) < len(names) or not set(table.names).issuperset(names):
+            if len(table.names) != len(names) or not set(table.names).isdisjoint(names):
+                raise InputError(
+                    f"The model was fitted to an array without names, so {table.origin} must have its "
+                    f"{counted(len(names), 'column')} in order and no others, or call them x0, x1 and so on. "
+                    f"It has {listed([*map(shown, table.names)])}."
+                )
+            names, options = table.names, options if table.header else replace(options, header=False)
+    return Encoding(tuple(map(Number, names))), options

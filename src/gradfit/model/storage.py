@@ -1,0 +1,241 @@
+"""A model as one JSON file. Reading it runs no code, and trusts nothing in it."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gradfit import __version__
+from gradfit.arrays import Array
+from gradfit.errors import DivergedError, InputError
+from gradfit.inputs import NumberedNames
+from gradfit.losses import LOSSES, Huber, Loss
+from gradfit.model.atomic import replacing
+from gradfit.model.inference import Errors
+from gradfit.model.metrics import Metrics
+from gradfit.model.result import Model, Statistics
+from gradfit.model.strict_json import strict_json
+from gradfit.optimizers.history import History
+from gradfit.optimizers.rules import RULES
+from gradfit.tables import Encoding
+
+T = TypeVar("T")
+
+KIND, FORMAT = "gradfit model", 1
+_HISTORY_NUMBERS = 5_000
+_TEXT_LISTS = ("constant", "aliased", "escaping", "notes")
+_SWITCHES = ("has_intercept", "offset", "exposure", "robust")
+
+
+def save(model: Model, path: str | os.PathLike[str]) -> None:
+    if model.status == "diverged":
+        raise DivergedError(f"A diverged model can't predict, so it isn't saved. {model.message}")
+    text = strict_json(_record(model.detached()))
+    with replacing(path) as file:
+        file.write(f"{text}\n".encode())
+
+
+def _record(model: Model) -> dict[str, Any]:
+    errors, (training, held_out), rule = model.errors, model.measured, model.optimizer
+    return {
+        "kind": KIND,
+        "format": FORMAT,
+        "written_by": __version__,
+        "target": model.target,
+        "loss": {"name": model.loss, **asdict(model.loss_function)},
+        "classes": model.classes,
+        "names": None if isinstance(model.column_names, NumberedNames) else model.names,
+        "parameters": model.parameters,
+        "encoding": model.encoding and model.encoding.to_json(),
+        **{key: getattr(model, key) for key in (*_SWITCHES, "weight_kind", "l1", "l2", "status", "message")},
+        **{key: getattr(model, key) for key in ("objective", "gap", "passes", "rows", *_TEXT_LISTS)},
+        "optimizer": rule and {"name": rule.name, **asdict(rule)},
+        "errors": asdict(errors),
+        "metrics": training and asdict(training),
+        "test_metrics": held_out and asdict(held_out),
+        "history": _thinned(model.history.known(), model.parameters.size),
+    }
+
+
+def _thinned(history: History, size: int) -> dict[str, Array]:
+    """Rows from the first to the last, closest together at the start, where a descent changes most."""
+    most = max(2, _HISTORY_NUMBERS // (size + 4))
+    rows = np.arange(len(history))
+    if len(rows) > most:
+        rows = np.array(sorted({round(place) - 1 for place in np.geomspace(1, len(rows), most)}))
+    return {key: getattr(history, key)[rows] for key in ("step", "path", "objective", "passes", "seconds")}
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Read a model that ``Model.save`` wrote. A damaged or newer file raises ``InputError``."""
+    name = os.path.expanduser(path)
+    foreign = InputError(f"{name!r} is not a gradfit model. Write one with model.save or gradfit fit --save.")
+    try:
+        with open(name, "rb") as file:
+            if b"{" not in file.peek(64)[:64]:  # a table given in its place may be far too large to read
+                raise foreign
+            content = file.read()
+    except OSError as error:
+        raise InputError(f"Can't read the model {name!r}: {error.strerror}.") from None
+    try:
+        record = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"The model {name!r} is damaged or cut short: it isn't valid JSON ({error}).") from None
+    if not isinstance(record, dict) or record.get("kind") != KIND:
+        raise foreign
+    version = record.get("format")
+    if type(version) is int and version > FORMAT:
+        raise InputError(
+            f"The model {name!r} is in format {version}, from a newer gradfit. This one ({__version__}) reads up to "
+            f"format {FORMAT}, so upgrade it."
+        )
+    try:
+        return _model(_Fields(record))
+    except InputError as error:
+        raise InputError(f"The model {name!r} is damaged. {error}") from None
+
+
+class _Fields:
+    """One object of the file. Each method returns a field, or refuses it by name."""
+
+    def __init__(self, stored: dict[str, Any], prefix: str = "") -> None:
+        self.stored, self._prefix = stored, prefix
+
+    def require(self, key: str, holds: object) -> None:
+        if not holds:
+            raise InputError(f"Its field {self._prefix + key!r} is {'not valid' if key in self.stored else 'missing'}.")
+
+    def get(self, key: str, *kinds: type) -> Any:
+        """None is allowed where ``kinds`` includes its type."""
+        self.require(key, key in self.stored and type(self.stored[key]) in kinds)
+        return self.stored[key]
+
+    def absent(self, key: str) -> bool:
+        return self.stored.get(key, ...) is None
+
+    def part(self, key: str) -> _Fields:
+        return _Fields(self.get(key, dict), f"{self._prefix}{key}.")
+
+    def choice(self, key: str, choices: Any) -> Any:
+        self.require(key, self.get(key, str) in choices)
+        return self.stored[key]
+
+    def count(self, key: str) -> int:
+        self.require(key, 0 <= self.get(key, int) < 2**63)
+        return self.stored[key]
+
+    def texts(self, key: str) -> tuple[str, ...]:
+        self.require(key, set(map(type, self.get(key, list))) <= {str})
+        return tuple(self.stored[key])
+
+    def numbers(self, key: str, *shapes: tuple[int, ...], finite: bool = True, least: float = -math.inf) -> Array:
+        """An array in one of these shapes, if any are given. Unless it must be ``finite``, null is NaN."""
+        try:
+            cells = np.array(self.get(key, list, int, float, type(None)), object)
+            valid = cells.ndim <= 3 and set(map(type, cells.flat)) <= {int, float, type(None)}
+            values = cells.astype(np.float64)
+        except (TypeError, ValueError, OverflowError):
+            valid = False
+        self.require(key, valid and (not shapes or values.shape in shapes) and not (values < least).any())
+        self.require(key, not finite or np.isfinite(values).all())
+        return values
+
+    def number(self, key: str, null: float, least: float = -math.inf) -> float:
+        return null if self.absent(key) else float(self.numbers(key, (), least=least))
+
+    def built(self, key: str, kinds: dict[str, Callable[..., T]]) -> T:
+        """An instance of the class that the field names, from the options beside the name."""
+        part = self.part(key)
+        options = {option: value for option, value in part.stored.items() if option != "name"}
+        try:
+            return kinds[part.choice("name", kinds)](**options)
+        except (TypeError, OverflowError):
+            raise InputError(f"Its field {key!r} is not valid.") from None
+
+
+def _model(fields: _Fields) -> Model:
+    fields.require("format", fields.count("format") == FORMAT)
+    loss: Loss = fields.built("loss", dict(LOSSES))
+    parameters = fields.numbers("parameters")
+    fields.require("loss", loss != Huber() and type(loss.outputs) is int)
+    fields.require("parameters", parameters.ndim == 2 and parameters.size and len(parameters) == loss.outputs)
+    columns = parameters.shape[1] - 1
+    names = NumberedNames(columns) if fields.absent("names") else fields.texts("names")
+    fields.require("names", fields.absent("names") or len(names) == len(set(names)) == columns)
+    encoding = None if fields.absent("encoding") else Encoding.from_json(fields.get("encoding", dict))
+    if encoding is not None:
+        # The count goes first: it spares making millions of names for a count that is wrong.
+        fields.require("encoding", not encoding.indices or encoding.indices[1] == columns)
+        fields.require("encoding", encoding.names == names)
+        fields.require("exposure", fields.get("exposure", bool) or not encoding.exposure)
+    l1, l2 = (fields.numbers(key, (), (columns,), least=0) for key in ("l1", "l2"))
+    row_shape = parameters.shape[1:] if len(parameters) == 1 else parameters.shape
+    return Model(
+        parameters=parameters,
+        column_names=names,
+        target=fields.get("target", str),
+        classes=_classes(fields, loss),
+        loss_function=loss,
+        l1=l1 if l1.ndim else float(l1),
+        l2=l2 if l2.ndim else float(l2),
+        status=fields.choice("status", ("converged", "unfinished", "no_optimum")),
+        message=fields.get("message", str),
+        objective=fields.number("objective", math.inf),
+        gap=fields.number("gap", math.inf),
+        passes=fields.number("passes", math.nan),
+        rows=fields.count("rows"),
+        history=_history(fields.part("history"), row_shape),
+        optimizer=None if fields.absent("optimizer") else fields.built("optimizer", dict(RULES)),
+        weight_kind=fields.choice("weight_kind", ("frequency", "precision")),
+        encoding=encoding,
+        training=None,
+        statistics=Statistics(
+            _errors(fields.part("errors"), row_shape), _metrics(fields, "metrics"), _metrics(fields, "test_metrics")
+        ),
+        **{key: fields.get(key, bool) for key in _SWITCHES},
+        **{key: fields.texts(key) for key in _TEXT_LISTS},  # type: ignore[arg-type]
+    )
+
+
+def _classes(fields: _Fields, loss: Loss) -> tuple[Any, ...] | None:
+    if not loss.classifies:
+        return fields.get("classes", type(None))
+    classes = fields.get("classes", list)
+    kinds = set(map(type, classes))
+    numbers = kinds <= {int, float} and all(abs(label) < 1.8e308 for label in classes)
+    fields.require("classes", numbers or kinds in ({str}, {bool}))
+    fields.require("classes", len(classes) == len(set(classes)) == getattr(loss, "classes", 2) >= 2)
+    return tuple(classes)
+
+
+def _history(fields: _Fields, row_shape: tuple[int, ...]) -> History:
+    step = fields.numbers("step", least=0)
+    fields.require("step", step.ndim == 1 and len(step) and step.max() < 2**62)
+    path = fields.numbers("path", (len(step), *row_shape), finite=False)
+    objective, passes, seconds = (
+        fields.numbers(key, step.shape, finite=False) for key in ("objective", "passes", "seconds")
+    )
+    return History(step.astype(np.int64), path, np.where(np.isnan(objective), np.inf, objective), passes, seconds)
+
+
+def _errors(fields: _Fields, row_shape: tuple[int, ...]) -> Errors:
+    stderr = None if fields.absent("stderr") else fields.numbers("stderr", row_shape, finite=False, least=0)
+    return Errors(stderr, fields.get("note", str), fields.number("freedom", math.inf, least=1e-100))
+
+
+def _metrics(fields: _Fields, key: str) -> Metrics | None:
+    if fields.absent(key):
+        return None
+    part = fields.part(key)
+    values = part.part("values")
+    if key != "metrics":
+        fields.require(key, values.stored.keys() == fields.part("metrics").part("values").stored.keys())
+    return Metrics(
+        {name: values.number(name, math.nan) for name in values.stored}, *map(part.count, ("rows", "unscored"))
+    )

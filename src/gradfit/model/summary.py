@@ -1,0 +1,170 @@
+"""A model as plain text."""
+
+from __future__ import annotations
+
+import math
+import textwrap
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gradfit.losses import Softmax
+from gradfit.model.metrics import TITLES
+from gradfit.tables.cells import counted, listed, shown
+
+if TYPE_CHECKING:
+    from gradfit.model.result import Model
+
+_LINE = 100
+_WIDEST_NAME = 48  # a longer one pushes its own row out, not the whole table
+
+
+class _Text(str):
+    """Shows as its lines at a prompt and in a notebook, without ``print``."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def printable(text: str) -> str:
+    """With control characters spelled out, so that a cell of a file can't steer the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(
+        char if char.isprintable() or unicodedata.category(char) == "Zs" else ascii(char)[1:-1] for char in text
+    )
+
+
+def headline(model: Model) -> str:
+    size = f"{counted(model.rows, 'row')}, {counted(len(model.column_names), 'column')}"
+    return f"{shown(model.target)}, {_loss(model)}, {size}, {model.status}"
+
+
+def summary(model: Model, max_rows: int | None) -> str:
+    size = f"{counted(model.rows, 'row')} and {counted(len(model.column_names), 'column')}"
+    work = f"objective {model.objective:.10g} after {model.passes:,.1f} passes".replace(".0 passes", " passes")
+    facts = [
+        ("Model", f"{shown(model.target)} on {size}, {_loss(model)}"),
+        *([("Penalty", penalty)] if (penalty := _penalty(model)) else []),
+        *([("Optimizer", _optimizer(model))] if model.optimizer else []),
+        ("Status", f"{model.status}, {work}"),
+        *([("", model.message)] if model.status != "converged" else []),
+    ]
+    table, remarks = _coefficients(model, max_rows)
+    notes = [*remarks, model.stderr_note, *model.notes]
+    if (held_out := model.measured[1]) and held_out.unscored:
+        notes.append(f"Not scored: {counted(held_out.unscored, 'held-out row')} whose target the model can't have.")
+    sections = [
+        [_wrapped(f"{title:<11}", text) for title, text in facts],
+        table,
+        _metrics(model),
+        [_wrapped("- ", note) for note in notes],
+    ]
+    return _Text("\n\n".join("\n".join(lines) for lines in sections if lines))
+
+
+def _loss(model: Model) -> str:
+    text = f"{model.loss} loss"
+    if isinstance(model.loss_function, Softmax):
+        assert model.classes
+        return f"{text} over the classes {listed([*map(repr, model.classes)])}"
+    text += "".join(f" with {name} {value:.6g}" for name, value in asdict(model.loss_function).items())
+    return f"{text}, positive class {model.positive_class!r}" if model.classes else text
+
+
+def _penalty(model: Model) -> str:
+    parts = [
+        f"{name} = {strength:.6g}"
+        if not np.ndim(strength)
+        else f"{name} by column, {strength.min():.3g} to {strength.max():.3g}"  # type: ignore[union-attr]
+        for name, strength in (("l1", model.l1), ("l2", model.l2))
+        if np.any(strength)
+    ]
+    if chosen := model.validation:
+        strength = chosen.strengths[chosen.chosen]
+        parts.append(f"cross-validation chose {chosen.penalty} = {strength:.4g} on standardised columns")
+    return "; ".join(parts)
+
+
+def _optimizer(model: Model) -> str:
+    rule = model.optimizer
+    assert rule
+    batches = "all rows" if rule.batch_size is None else counted(rule.batch_size, "row")
+    rate = f"{rule.lr:.4g}" if isinstance(rule.lr, float) else rule.lr
+    return f"{type(rule).__name__} at lr {rate}, {counted(int(model.history.step[-1]), 'step')} of {batches}"
+
+
+def _coefficients(model: Model, max_rows: int | None) -> tuple[list[str], list[str]]:
+    """The table's lines, and what there is to say about it."""
+    parameters, remarks = model.parameters, []
+    listable = np.ones(parameters.shape, bool)
+    listable[:, 0] = model.has_intercept
+    if max_rows is not None and (total := np.count_nonzero(listable)) > max_rows:
+        listable[:, 1:] = parameters[:, 1:] != 0
+        nonzero = np.count_nonzero(listable)
+        which = f"The {nonzero:,}" if nonzero <= max_rows else f"The first {max_rows:,} of the {nonzero:,}"
+        remarks.append(
+            f"{which} nonzero coefficients are shown, out of {total:,}. model.coef and --json have them all."
+        )
+    headings, columns = ["coef"], [(parameters, ".6g")]
+    if model.stderr is not None and (intervals := model.intervals()) is not None:
+        headings += ["std err", "p-value", "95% low", "95% high"]
+        columns += [
+            (model.stderr, ".4g"),
+            (model.pvalues, ".2g"),
+            (intervals[..., 0], ".4g"),
+            (intervals[..., 1], ".4g"),
+        ]
+    columns = [(values.reshape(parameters.shape), form) for values, form in columns]
+
+    rows, several, last = [["", *headings]], len(parameters) > 1, None
+    for output, column in np.argwhere(listable)[:max_rows].tolist():
+        if several and output != last and model.classes:
+            rows.append([f"class {model.classes[output]!r}"] + [""] * len(headings))
+            last = output
+        name = "  " * several + (model.column_names[column - 1] if column else "(intercept)")
+        rows.append([name, *(_number(values[output, column], form) for values, form in columns)])
+    if several:
+        remarks.append("Each coefficient is measured from its mean over the classes." * (not np.any(model.l1)))
+    return _aligned(rows), [*filter(None, remarks)]
+
+
+def _metrics(model: Model) -> list[str]:
+    training, held_out = model.measured
+    if training is None:
+        return []
+    rows = [["", "rows", *(TITLES.get(name, name) for name in training.values)]]
+    for title, metrics in (("training", training), ("held out", held_out)):
+        if metrics:
+            rows.append([title, f"{metrics.rows:,}", *(_number(value, ".4g") for value in metrics.values.values())])
+    return _aligned(rows)
+
+
+def _number(value: float, form: str) -> str:
+    if math.isnan(value):
+        return "-"
+    return f"{value:.0f}" if 1e4 <= abs(value) < 1e9 and "e" in format(value, form) else format(value + 0.0, form)
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """A table whose first column is set left, and the others right."""
+    names = [printable(row[0]) for row in rows]
+    name_width = min(max(map(_width, names)), _WIDEST_NAME)
+    widths = [max(map(len, column)) + 3 for column in zip(*(row[1:] for row in rows), strict=True)]
+    return [
+        (name + " " * (name_width - _width(name)) + "".join(map(str.rjust, row[1:], widths))).rstrip()
+        for name, row in zip(names, rows, strict=True)
+    ]
+
+
+def _width(text: str) -> int:
+    """In a terminal's cells, of which a Chinese character takes two."""
+    return sum(0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF") for char in text)
+
+
+def _wrapped(lead: str, text: str) -> str:
+    indents = {"initial_indent": lead, "subsequent_indent": " " * len(lead)}
+    return textwrap.fill(printable(text), _LINE, break_long_words=False, break_on_hyphens=False, **indents)  # type: ignore[arg-type]
