@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from gradfit import __version__
+from gradfit.cli.compare import compare
 from gradfit.cli.fit import fit
 from gradfit.cli.predict import predict
 from gradfit.cli.terminal import BAD_INPUT, FAILED, tell
@@ -25,6 +26,7 @@ app = typer.Typer(
 )
 app.command(no_args_is_help=True)(fit)
 app.command(no_args_is_help=True)(predict)
+app.command(no_args_is_help=True)(compare)
 
 
 def _show_version(asked: bool) -> None:

@@ -11,6 +11,7 @@ from gradfit.errors import InputError
 from gradfit.plot.options import MODEL_FIGURES, View, file_format
 
 if TYPE_CHECKING:
+    from gradfit.comparison import Comparison
     from gradfit.model.result import Model
 
 
@@ -41,7 +42,7 @@ def view_of(
 
 
 def write_figures(
-    model: Model,
+    model: Model | Comparison,
     plot: Path | str | None,
     figure: str | None,
     report: Path | str | None,
@@ -50,7 +51,10 @@ def write_figures(
     y_range: str | None = None,
     against: str | None = None,
 ) -> None:
-    view = vars(view_of(model.column_names, axes, x_range, y_range, against))
+    from gradfit.plot.runs import runs_of
+
+    names = next(iter(runs_of(model).values())).column_names
+    view = vars(view_of(names, axes, x_range, y_range, against))
     if plot is not None:
         figures.save(model, plot, figure or "overview", **view)
     if report is not None:

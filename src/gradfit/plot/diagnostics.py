@@ -1,0 +1,120 @@
+"""The fit where there are too many columns to draw: predictions and residuals, or ROC and calibration."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+from gradfit.arrays import Array
+from gradfit.losses import LogLinkLoss, SquaredHinge
+from gradfit.plot import style
+from gradfit.plot.lettering import shown
+from gradfit.plot.motion import Mover, follower
+from gradfit.plot.runs import destination
+from gradfit.plot.samples import Sample
+
+_BINS = 10
+_ROC_POINTS = 400
+
+
+def draw_predictions(top: Axes, bottom: Axes, sample: Sample) -> list[Mover]:
+    model, y = sample.model, sample.y
+    loss, target = model.loss_function, shown(model.target)
+    log_link = isinstance(loss, LogLinkLoss)
+
+    def predictions(parameters: Array) -> tuple[Array, Array]:
+        return loss.mean(sample.scores(parameters)[0]), y
+
+    def residuals(parameters: Array) -> tuple[Array, Array]:
+        z = sample.scores(parameters)
+        mean = loss.mean(z[0])
+        # Under a log link the spread grows with the mean, and deviance residuals take that out.
+        return mean, np.sign(y - mean) * np.sqrt(2 * loss.terms(z, y)[0].clip(0)) if log_link else y - mean
+
+    def binned(parameters: Array) -> tuple[Array, Array]:
+        return binned_means(predictions(parameters)[0], y, sample.weights)
+
+    # The frame is set by where the run was heading, so that a bad fit looks bad.
+    mean, residual = residuals(destination(model))
+    x_range = style.limits(mean)
+    movers = []
+    for ax, points in ((top, predictions), (bottom, residuals)):
+        movers.append(follower(ax.plot([], [], **style.dots(len(y)))[0], sample, points))
+        ax.set_xlim(x_range)
+    top.set_ylim(style.limits(np.append(y, x_range)))
+    bottom.set_ylim(style.limits(np.append(residual, -0.3 * residual)))
+    entries: list[tuple[Artist, str]] = [(top.plot(x_range, x_range, color=style.INK, lw=1.1, ls="--")[0], "perfect")]
+    bottom.axhline(0, color=style.INK, lw=1.1, ls="--")
+    if len(y) >= 20 * _BINS:
+        line = top.plot([], [], "o-", color=style.VERMILION, lw=1.6, ms=4, zorder=3)[0]
+        movers.append(follower(line, sample, binned))
+        entries.append((line, "mean of each tenth"))
+    style.legend(top, entries, "upper left")
+    style.finish(top, "Predicted against actual", sample.caption, f"Predicted {target}", f"Actual {target}")
+    style.finish(bottom, "Residuals", "", f"Predicted {target}", "Deviance residual" if log_link else "Residual")
+    return movers
+
+
+def draw_ranking(top: Axes, bottom: Axes, sample: Sample) -> list[Mover]:
+    """Softmax has a curve for each of its commonest classes, against all the others."""
+    model, weights = sample.model, sample.weights
+    loss, classes = model.loss_function, model.classes or ()
+    hinge = isinstance(loss, SquaredHinge)
+    shares = np.bincount(sample.y.astype(np.intp), weights, len(classes))
+    codes = [1] if loss.outputs == 1 else sorted(np.argsort(-shares, kind="stable")[: len(style.SERIES)].tolist())
+
+    def roc(code: int, parameters: Array) -> tuple[Array, Array]:
+        z = sample.scores(parameters)
+        false, true = roc_curve(z[0] if len(z) == 1 else loss.mean(z)[code], sample.y == code, weights)
+        kept = np.unique(np.searchsorted(false + true, np.linspace(0, false[-1] + true[-1], _ROC_POINTS)))
+        return false[kept], true[kept]
+
+    def calibration(code: int, parameters: Array) -> tuple[Array, Array]:
+        return binned_means(loss.mean(sample.scores(parameters))[code % loss.outputs], sample.y == code, weights)
+
+    movers: list[Mover] = []
+    entries: list[tuple[Artist, str]] = []
+    for index, code in enumerate(codes):
+        colour = style.VERMILION if len(codes) == 1 else style.SERIES[index]
+        curve = follower(top.plot([], [], color=colour, lw=2)[0], sample, partial(roc, code))
+        marks = bottom.plot([], [], color=colour, lw=1.6, marker=style.MARKERS[index], ms=4.5)[0]
+        movers += [curve, follower(marks, sample, partial(calibration, code))]
+        false, true = curve.at(sample.last_row)
+        entries.append((curve.line, f"{shown(classes[code])}: area {np.trapezoid(true, false):.2f}"))
+    top.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    style.legend(top, entries, "lower right", columns=1 + (len(entries) > 3))
+    predicted, observed = np.hstack([calibration(code, destination(model)) for code in codes])
+    both = style.limits(np.concatenate([[0.0], observed, () if hinge else predicted]))
+    bottom.set(xlim=style.limits(predicted) if hinge else both, ylim=both)
+    for ax in (top,) if hinge else (top, bottom):
+        ax.plot([0, 1], [0, 1], color=style.GREY, lw=1, ls="--", zorder=1.5)
+
+    event = f"{shown(model.target)} = {shown(classes[1])}" if loss.outputs == 1 else "each class against the rest"
+    if 1 < len(codes) < len(classes):
+        event = f"the {len(codes)} commonest of {len(classes):,} classes"
+    style.finish(top, "ROC", style.joined(sample.caption, event), "False positive rate", "True positive rate")
+    x_label = "Score" if hinge else "Predicted probability"
+    style.finish(bottom, "Calibration", "", f"{x_label}, mean of each tenth", "Observed share")
+    return movers
+
+
+def roc_curve(scores: Array, positive: Array, weights: Array) -> tuple[Array, Array]:
+    """False and true positive rates, from the highest threshold down. Tied scores make one step."""
+    order = np.argsort(-scores)
+    ends = np.flatnonzero(np.diff(scores[order], append=np.nan) != 0)
+    false, true = (np.append(0.0, np.cumsum((weights * side)[order])[ends]) for side in (~positive, positive))
+    return false / (false[-1] or 1.0), true / (true[-1] or 1.0)
+
+
+def binned_means(predicted: Array, actual: Array, weights: Array) -> tuple[Array, Array]:
+    """The weighted means of both in each tenth of the predictions. Tied predictions share a bin."""
+    order = np.argsort(predicted)
+    running = np.cumsum(weights[order])
+    edges = predicted[order[np.searchsorted(running, running[-1] * np.arange(1, _BINS) / _BINS)]]
+    bins = np.searchsorted(edges, predicted)
+    totals = np.bincount(bins, weights)
+    x, y = (np.bincount(bins, weights * values)[totals > 0] / totals[totals > 0] for values in (predicted, actual))
+    return x, y

@@ -1,0 +1,42 @@
+"""Figures as files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+
+from gradfit.comparison import Comparison
+from gradfit.model.atomic import replacing
+from gradfit.model.result import Model
+from gradfit.plot.options import COMPARISON_FIGURES, MODEL_FIGURES, Range, View, file_format
+from gradfit.plot.panels import scene_of
+
+_DPI = 120
+
+
+def save(
+    model: Model | Comparison,
+    path: str | os.PathLike[str],
+    figure: str = "overview",
+    *,
+    axes: Sequence[str] | None = None,
+    x_range: Range | None = None,
+    y_range: Range | None = None,
+    against: str | None = None,
+) -> None:
+    """Write a figure as PNG, SVG or PDF, or replay the descent as a GIF, by the file's extension.
+
+    A model has the figures overview, fit, surface, loss, coefficients, path and validation. A comparison has
+    overview, race, surface, loss, rates and scaling.
+    """
+    racing = isinstance(model, Comparison)
+    kind = file_format(path, figure, COMPARISON_FIGURES if racing else MODEL_FIGURES)
+    name = "race" if racing and kind == "gif" and figure == "overview" else figure
+    scene = scene_of(model, name, View(axes, x_range, y_range, against))
+    with replacing(path) as file:
+        if kind == "gif":
+            from gradfit.plot.replay import write_gif
+
+            write_gif(scene, file)
+        else:
+            scene.figure.savefig(file, format=kind, dpi=_DPI)

@@ -1,0 +1,182 @@
+"""The fit itself: the line or the decision boundary over the data, where the data can be drawn."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import combinations
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from gradfit.arrays import Array
+from gradfit.errors import InputError
+from gradfit.losses import LogLinkLoss, SquaredHinge
+from gradfit.model.result import Model
+from gradfit.plot import style
+from gradfit.plot.diagnostics import draw_predictions, draw_ranking
+from gradfit.plot.lettering import number, shown
+from gradfit.plot.motion import Mover, follower
+from gradfit.plot.runs import destination, training_of
+from gradfit.plot.samples import Sample, sample_of
+
+_DOTS = 2000
+_RANKED_ROWS = 40_000
+_MOST_CLASSES = 6
+
+
+def fit(model: Model, ax: Axes | Sequence[Axes] | None = None) -> Figure:
+    """The line over one column, or a classifier's boundary over two.
+
+    With more columns there are two panels: predicted against actual and the residuals, or ROC and calibration.
+    ``ax`` may then be a pair, and a single one is split.
+    """
+    if not isinstance(model, Model):
+        raise InputError(f"This figure is drawn from one model, not from {type(model).__name__}.")
+    panels = style.axes_for(ax, panels_of(model))
+    draw_fit(panels, model)
+    return style.figure_of(panels[0])
+
+
+def panels_of(model: Model) -> int:
+    columns = len(_varying(model))
+    if model.classes is None:
+        return 1 if columns == 1 else 2
+    # An offset moves each row's boundary, so no one line stands for them all.
+    plain = not training_of(model, "fit").problem.targets.offset_size and len(model.classes) <= _MOST_CLASSES
+    return 1 if columns in (1, 2) and plain else 2
+
+
+def draw_fit(panels: Sequence[Axes], model: Model) -> list[Mover]:
+    with np.errstate(all="ignore"):
+        if len(panels) == 2 and model.classes is not None:
+            return draw_ranking(*panels, sample_of(model, _RANKED_ROWS))
+        if len(panels) == 2:
+            return draw_predictions(*panels, sample_of(model, _DOTS))
+        columns = _varying(model)
+        draw = _draw_boundary if len(columns) == 2 else _draw_line if model.classes is None else _draw_probabilities
+        return draw(panels[0], sample_of(model, _DOTS), *columns)
+
+
+def _varying(model: Model) -> Array:
+    return np.flatnonzero(training_of(model, "fit").problem.objective.free[1:])
+
+
+def _draw_line(ax: Axes, sample: Sample, column: int) -> list[Mover]:
+    model, loss = sample.model, sample.model.loss_function
+    x, y, offset = sample.column(column), sample.y, sample.block.offset
+    name, target = shown(model.column_names[column]), shown(model.target)
+    log_link, y_label = isinstance(loss, LogLinkLoss), target
+    if offset is not None:
+        y = y * np.exp(-offset) if log_link else y - offset
+        y_label += " per unit of exposure" if model.exposure else " / exp(offset)" if log_link else " − offset"
+    ax.plot(x, y, **style.dots(len(x)))
+    ax.set(xlim=style.limits(x), ylim=style.limits(y, 0.08))
+    grid = np.linspace(*ax.get_xlim(), 120 if log_link else 2)
+
+    def curve(parameters: Array) -> tuple[Array, Array]:
+        return grid, loss.mean(parameters[0, 0] + parameters[0, 1 + column] * grid)
+
+    movers, entries = _draw_course(ax, sample, curve)
+    intercept, slope = sample.parameters(sample.last_row)[0, [0, 1 + column]]
+    style.legend(ax, entries, "upper left" if destination(model)[0, 1 + column] >= 0 else "upper right")
+    score = f"{number(slope)} × {name}"
+    if model.has_intercept:
+        score = f"{number(intercept)} {'−' if slope < 0 else '+'} {number(abs(slope))} × {name}"
+    formula = f"{y_label} = exp({score})" if log_link else f"{y_label} = {score}"
+    style.finish(ax, "Fit", style.joined(formula * (model.status != "diverged"), sample.caption), name, y_label)
+    return movers
+
+
+def _draw_probabilities(ax: Axes, sample: Sample, column: int) -> list[Mover]:
+    model, loss = sample.model, sample.model.loss_function
+    x, classes = sample.column(column), model.classes or ()
+    hinge, binary = isinstance(loss, SquaredHinge), loss.outputs == 1
+    ax.set_xlim(style.limits(x))
+    grid = np.linspace(*ax.get_xlim(), 200)
+
+    def curve(parameters: Array, output: int = 0) -> tuple[Array, Array]:
+        return grid, loss.mean(parameters[:, :1] + parameters[:, 1 + column, None] * grid)[output]
+
+    # Each class has a band of its own, and is spread within it so that equal values show how many they are.
+    bands = [-1.0 if hinge else -0.05, 1.0 if hinge else 1.05] if binary else -0.06 - 0.07 * np.arange(len(classes))
+    heights = np.take(bands, sample.y.astype(np.intp)) + np.random.default_rng(0).uniform(-0.025, 0.025, len(x))
+    entries = _draw_classes(ax, sample, x, heights)
+    if binary:
+        ax.axhline(0 if hinge else 0.5, color=style.GREY, lw=0.8, ls=":")
+        movers, lines = _draw_course(ax, sample, curve, style.INK)
+        entries += lines
+    else:
+        movers = [
+            follower(ax.plot([], [], color=colour, lw=2.2)[0], sample, lambda at, k=output: curve(at, k))  # type: ignore[misc]
+            for output, colour in enumerate(style.SERIES[: len(classes)])
+        ]
+    ax.set_ylim((-1.6, 1.6) if hinge else (min(bands) - 0.06, 1.11))
+    if not hinge:
+        ax.set_yticks(np.linspace(0, 1, 5))
+    style.legend(ax, entries, "center right")
+    event = f"{shown(model.target)} = {shown(classes[1])}" if binary else f"each {shown(model.target)}"
+    y_label = f"Score for {event}" if hinge else f"Probability of {event}"
+    style.finish(ax, "Fit", sample.caption, shown(model.column_names[column]), y_label)
+    return movers
+
+
+def _draw_boundary(ax: Axes, sample: Sample, first: int, second: int) -> list[Mover]:
+    model = sample.model
+    x, y = sample.column(first), sample.column(second)
+    entries = _draw_classes(ax, sample, x, y)
+    window = np.array([style.limits(x), style.limits(y)])
+    ax.set(xlim=window[0], ylim=window[1])
+    movers, lines = _draw_course(ax, sample, lambda at: _borders(at[:, [0, 1 + first, 1 + second]], window), style.INK)
+    style.legend(ax, entries + lines, style.emptiest_corner(np.column_stack([x, y]), window))
+    names = [shown(model.column_names[column]) for column in (first, second)]
+    style.finish(ax, "Decision boundary", sample.caption, *names)
+    return movers
+
+
+def _borders(parameters: Array, window: Array) -> tuple[Array, Array]:
+    """The segments where two classes tie for the highest score, apart by NaN. ``parameters`` is (outputs, 3)."""
+    middle, size = window.mean(axis=1), window[:, 1] - window[:, 0]
+    planes = np.vstack([np.zeros(3), parameters]) if len(parameters) == 1 else parameters
+    levels, slopes = planes[:, 0] + planes[:, 1:] @ middle, planes[:, 1:] * size  # the window is now a unit square
+    points = [np.full(2, np.nan)]
+    for a, b in combinations(range(len(planes)), 2):
+        normal = slopes[a] - slopes[b]
+        if not normal.any():
+            continue
+        foot, along = normal * (levels[b] - levels[a]) / (normal @ normal), normal[::-1] * (1, -1) / np.hypot(*normal)
+        low, high = -1.0, 1.0
+        for other in set(range(len(planes))) - {a, b}:
+            lead = levels[a] - levels[other] + (slopes[a] - slopes[other]) @ foot
+            gain = (slopes[a] - slopes[other]) @ along
+            if gain > 0:
+                low = max(low, -lead / gain)
+            elif gain < 0 or lead < 0:
+                high = min(high, -lead / gain if gain else -np.inf)
+        if low < high:
+            points += [middle + (foot + low * along) * size, middle + (foot + high * along) * size, points[0]]
+    return np.array(points)[:, 0], np.array(points)[:, 1]
+
+
+def _draw_classes(ax: Axes, sample: Sample, x: Array, y: Array) -> list[tuple[Artist, str]]:
+    entries: list[tuple[Artist, str]] = []
+    for code, label in enumerate(sample.model.classes or ()):
+        look = {**style.dots(len(x), style.SERIES[code]), "marker": style.MARKERS[code]}
+        ax.plot(x[sample.y == code], y[sample.y == code], **look)
+        key = ax.plot([], [], **{**look, "alpha": 1, "ms": 5})[0]
+        entries.append((key, f"{shown(sample.model.target)} = {shown(label)}"))
+    return entries
+
+
+def _draw_course(
+    ax: Axes, sample: Sample, curve: Callable[[Array], tuple[Array, Array]], colour: str = style.VERMILION
+) -> tuple[list[Mover], list[tuple[Artist, str]]]:
+    """The fitted curve, with the optimum's beside it if the run ended somewhere else."""
+    model = sample.model
+    line = ax.plot([], [], color=colour, lw=2.2, zorder=4)[0]
+    entries: list[tuple[Artist, str]] = [(line, "fit")]
+    if model.status in ("unfinished", "diverged") and model.gap > 1e-4:
+        best = ax.plot(*curve(destination(model)), color=style.GREY, lw=1.3, ls="--", zorder=3)[0]
+        entries.append((best, "optimum"))
+    return [follower(line, sample, curve)], entries

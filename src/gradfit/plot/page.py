@@ -1,0 +1,101 @@
+"""The report: one HTML file that needs no network."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import os
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import Any
+
+from gradfit.comparison import Comparison
+from gradfit.model.atomic import replacing
+from gradfit.model.result import Model
+from gradfit.model.summary import outline
+from gradfit.plot.notebook import templates
+from gradfit.plot.options import Range, View
+from gradfit.plot.overlay import DPI, data_address, replay_of
+from gradfit.plot.panels import scene_of
+from gradfit.plot.replay import stage
+from gradfit.plot.runs import runs_of
+
+_MOST_ROWS = 500
+_SCREEN_DPI = 90
+
+
+def report(
+    model: Model | Comparison,
+    path: str | os.PathLike[str],
+    *,
+    axes: Sequence[str] | None = None,
+    x_range: Range | None = None,
+    y_range: Range | None = None,
+    against: str | None = None,
+) -> None:
+    """Write the status, the coefficients, the metrics and the figures, with a slider that replays the descent.
+
+    The figures show rows of the training data, so share the file only where the data may go.
+    """
+    view, first = View(axes, x_range, y_range, against), next(iter(runs_of(model).values()))
+    content = _race(model, first, view) if isinstance(model, Comparison) else _fit(model, view)
+    script = (files("gradfit.plot") / "templates" / "replay.js").read_text(encoding="utf-8")
+    # The page's policy lets this one script run, and nothing be fetched.
+    script_hash = f"sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}"
+    page = templates().get_template("report.html").render(content, script=script, script_hash=script_hash)
+    with replacing(path) as file:
+        file.write(page.encode())
+
+
+def _fit(model: Model, view: View) -> dict[str, Any]:
+    parts = outline(model.detached(), _MOST_ROWS)
+    if model.training is None:
+        replay = replay_of(scene_of(model, "loss", view), "The loss curve")
+        notes = [*parts.notes, "The fit and the surface are left out: a loaded model doesn't carry its data."]
+    else:
+        replay, notes = (
+            replay_of(scene_of(model, "overview", view), "The fit, the surface and the loss curve"),
+            parts.notes,
+        )
+    sizes = {"coefficients": "The largest coefficients"} if len(model.column_names) > 1 else {}
+    penalty = {"path": "The regularisation path", "validation": "The validation curve"} if model.validation else {}
+    return {
+        "title": f"A linear model of {model.target}",
+        "status": model.status,
+        "message": model.message,
+        "facts": [(title, text) for title, text in parts.facts if title],
+        "replay": replay,
+        "sections": [
+            _section("Metrics", parts.metrics, model, {}),
+            _section("Coefficients", parts.coefficients, model, {} if model.status == "diverged" else sizes),
+            _section("The choice of penalty", [], model, penalty),
+        ],
+        "notes": notes,
+    }
+
+
+def _race(comparison: Comparison, first: Model, view: View) -> dict[str, Any]:
+    return {
+        "title": f"Optimizers compared on {first.target}",
+        "message": "",
+        "facts": [("Model", f"{first.loss} loss, {first.rows:,} rows, {first.parameters.size:,} parameters")],
+        "replay": replay_of(scene_of(comparison, "race", view), "The optimizers' paths and loss curves"),
+        "sections": [
+            _section("Results", comparison.table(), comparison, {}),
+            _section("Learning rates", [], comparison, {"rates": "Batch descent at many learning rates"}),
+            _section("Feature scaling", [], comparison, {"scaling": "Descent on raw and on scaled columns"}),
+        ],
+        "notes": comparison.remarks(),
+    }
+
+
+def _section(
+    title: str, rows: Sequence[Sequence[str]], subject: Model | Comparison, figures: dict[str, str]
+) -> dict[str, Any]:
+    """``figures`` maps the name of each to the words that stand for it."""
+    pictures = []
+    for name, description in figures.items():
+        image = stage(scene_of(subject, name, View()), DPI)[1]
+        width = image.width * _SCREEN_DPI // DPI
+        pictures.append({"image": data_address(image), "width": width, "description": description})
+    return {"title": title, "rows": rows, "pictures": pictures}

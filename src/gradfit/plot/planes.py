@@ -1,0 +1,146 @@
+"""Which two directions a surface shows, and where a path lies along them."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gradfit.arrays import Array
+from gradfit.blocks.tile import Scaling
+from gradfit.errors import InputError
+from gradfit.model.result import Model
+from gradfit.plot.lettering import shown
+from gradfit.plot.runs import path_of, readable_rows, spaced, training_of
+
+
+@dataclass(frozen=True, eq=False)
+class Plane:
+    """A plane through ``origin``, or a line if the model has one parameter.
+
+    origin:    (outputs, 1 + columns) in the data's units.
+    basis:     (axes, outputs, 1 + columns) orthonormal, for the columns as ``frame`` scales them.
+    absolute:  whether coordinates are the parameters themselves. Otherwise they are measured from the origin.
+    follows:   whether the intercept moves with the coefficients, so as to stay at its best.
+    """
+
+    origin: Array
+    basis: Array
+    frame: Scaling
+    labels: Sequence[str]
+    caption: str = ""
+    absolute: bool = True
+    follows: bool = False
+
+    @property
+    def directions(self) -> Array:
+        """A unit step along each axis, in the data's units."""
+        return self.frame.to_data_units(self.basis)
+
+    def coordinates(self, parameters: Array) -> Array:
+        """(..., outputs, 1 + columns) to (..., axes)."""
+        with np.errstate(all="ignore"):
+            framed = self.frame.from_data_units(parameters if self.absolute else parameters - self.origin)
+            return np.tensordot(framed, self.basis, axes=([-2, -1], [1, 2]))
+
+
+def choose_plane(models: Sequence[Model], origin: Array, axes: Sequence[str] | None) -> Plane:
+    """The named parameters, else the only ones, else the principal plane of the models' paths."""
+    model = models[0]
+    free = free_parameters(model)
+    if axes is not None:
+        places = [_place_of(model, name) for name in axes]
+        if places[0] == places[1]:
+            raise InputError(f"axes must name two different parameters, not {axes[0]!r} twice.")
+        if not all(free[place] for place in places):
+            raise InputError(f"axes names a parameter that is held at 0: {axes[bool(free[places[0]])]!r}.")
+        return parameter_plane(model, origin, places)
+    if not free.any():
+        raise InputError("Every parameter is held at 0, so there is no surface to draw.")
+    if free.sum() <= 2:
+        return parameter_plane(model, origin, [tuple(place) for place in np.argwhere(free)])
+    return _principal_plane(models, origin, free)
+
+
+def free_parameters(model: Model) -> Array:
+    objective = training_of(model, "surface").problem.objective
+    return np.broadcast_to(objective.free, objective.shape)
+
+
+def parameter_plane(
+    model: Model, origin: Array, places: Sequence[tuple[int, int]], frame: Scaling | None = None
+) -> Plane:
+    """A slice along single parameters, in the data's units unless ``frame`` scales the columns."""
+    basis = np.zeros((len(places), *origin.shape))
+    for axis, place in enumerate(places):
+        basis[axis][place] = 1.0
+    labels = [_label(model, output, column, scaled=frame is not None) for output, column in places]
+    # With the intercept held, any two uncentred columns would look like the same thin valley.
+    follows = model.has_intercept and all(column for _, column in places)
+    caption = ""
+    if others := int(free_parameters(model).sum()) - len(places) - follows * len(origin):
+        caption = f"Slice with the other {'parameter' if others == 1 else f'{others:,} parameters'} at the optimum"
+    if follows:
+        caption += "; intercept refitted" if caption else "Slice with the intercept refitted"
+    columns = origin.shape[1] - 1
+    return Plane(origin, basis, frame or Scaling(np.zeros(columns), np.ones(columns)), labels, caption, True, follows)
+
+
+def _label(model: Model, output: int, column: int, scaled: bool) -> str:
+    label = f"Coefficient of {'scaled ' * scaled}{shown(model.column_names[column - 1])}" if column else "Intercept"
+    return label if len(model.parameters) == 1 else f"{label}, class {shown((model.classes or ())[output])}"
+
+
+def _place_of(model: Model, name: str) -> tuple[int, int]:
+    """For softmax a name is CLASS:COLUMN, and a bare one means the last class."""
+    names, name = model.column_names, str(name)
+    readings = [(len(model.parameters) - 1, name)]
+    if len(model.parameters) > 1:
+        prefixes = [f"{label}:" for label in model.classes or ()]
+        readings += [(at, name.removeprefix(prefix)) for at, prefix in enumerate(prefixes) if name.startswith(prefix)]
+    for output, column in readings:
+        if column in names:
+            return output, 1 + names.index(column)
+        if column.lower() in ("intercept", "(intercept)"):
+            return output, 0
+    close = difflib.get_close_matches(name, ["intercept", *names[:10_000]], 3, 0.4) or ["intercept", *names[:3]]
+    raise InputError(f"axes names {name!r}, which isn't a parameter. Perhaps {' or '.join(map(repr, close))}?")
+
+
+def _principal_plane(models: Sequence[Model], origin: Array, free: Array) -> Plane:
+    objective = training_of(models[0], "surface").problem.objective
+    runs = [model for model in models if model.status != "diverged"] or models
+    moves = np.concatenate([_travel(model, origin, objective.scaling) for model in runs]) * free
+    if len(origin) > 1:
+        # Softmax can't see a shift common to the classes.
+        moves -= moves.mean(axis=1, keepdims=True) * objective.unpenalised
+    flat = moves.reshape(len(moves), -1) / (abs(moves).max() or 1.0)
+    _, lengths, directions = np.linalg.svd(flat, full_matrices=False)
+    basis = list(directions[:2][lengths[:2] > 1e-7 * lengths[0]])
+    share = (lengths[:2] @ lengths[:2]) / (lengths @ lengths) if len(basis) else 1.0
+    subject = "path's" if len(models) == 1 else "paths'"
+    caption = f"The {subject} principal plane: {share:.0%} of the spread in {int(free.sum()):,} parameters"
+    # A path of one step is a line. The largest coefficients then give the plane its second direction.
+    sizes = (abs(objective.scaling.from_data_units(origin)) + 1e-300) * free
+    sizes[:, 0] = 1e-301 * free[:, 0]
+    for index in np.argsort(-sizes.ravel(), kind="stable")[:3]:
+        unit = np.zeros(free.size)
+        unit[index] = 1.0
+        unit -= sum(direction * direction[index] for direction in basis)
+        if len(basis) < 2 and unit @ unit > 1e-3:
+            basis.append(unit / np.linalg.norm(unit))
+    # The start is on the left, and the path bends upward.
+    signs = -np.sign(flat[0] @ basis[0]) or 1.0, np.sign((flat @ basis[1]).sum()) or 1.0
+    shaped = np.array([sign * direction for sign, direction in zip(signs, basis, strict=True)]).reshape(2, *free.shape)
+    labels = [f"{rank} principal direction (scaled columns)" for rank in ("First", "Second")]
+    return Plane(origin, shaped, objective.scaling, labels, caption, absolute=False)
+
+
+def _travel(model: Model, origin: Array, frame: Scaling) -> Array:
+    """Points spread along the path's length, so that a long crawl at its end doesn't outvote the way there."""
+    path = path_of(model)
+    moves = frame.from_data_units(path[spaced(readable_rows(model), 400)] - origin)
+    length = np.concatenate([[0.0], np.cumsum(abs(np.diff(moves, axis=0)).max(axis=(1, 2)))])
+    return moves[np.unique(np.searchsorted(length, np.linspace(0, length[-1], 40)))]

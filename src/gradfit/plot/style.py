@@ -1,0 +1,182 @@
+"""The look that the figures share. Nothing here changes matplotlib's global settings."""
+
+from __future__ import annotations
+
+import io
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+
+from gradfit.arrays import Array
+from gradfit.errors import InputError
+from gradfit.model.result import Model
+from gradfit.plot.lettering import make_literal, power_of_ten
+
+# Okabe and Ito's colours, which stay distinct with every common kind of colour blindness.
+VERMILION, BLUE, GREEN, ORANGE, PURPLE, SKY, YELLOW = (
+    "#d55e00",
+    "#0072b2",
+    "#009e73",
+    "#e69f00",
+    "#cc79a7",
+    "#56b4e9",
+    "#f0e442",
+)
+INK, GREY, FAINT = "#1c2430", "#66707d", "#e4e7eb"
+SERIES = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY)
+MARKERS = "os^Dv<>Ph"
+PANEL = 5.8, 4.8  # inches
+FRONT = 4  # from this zorder up, an artist stays in front of the moving lines
+_CAPTION_LETTERS = 66
+_CORNERS = {"upper right": (0.9, 0.9), "lower right": (0.9, 0.1), "upper left": (0.1, 0.9), "lower left": (0.1, 0.1)}
+
+
+class _Sheet(Figure):
+    """A figure that needs no pyplot and no display, and still shows in a notebook."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png")
+        return buffer.getvalue()
+
+
+def new_figure(width: float, height: float, for_file: bool, layout: str | None = "constrained") -> Figure:
+    """It belongs to pyplot where the caller uses pyplot, so that ``plt.show()`` shows it."""
+    make = _Sheet if for_file or "matplotlib.pyplot" not in sys.modules else sys.modules["matplotlib.pyplot"].figure
+    return make(figsize=(width, height), layout=layout or "none", facecolor="white")
+
+
+def new_row(count: int, height: float, for_file: bool) -> list[Axes]:
+    return list(
+        new_figure(PANEL[0] * count if count > 1 else 6.6, height, for_file).subplots(1, count, squeeze=False)[0]
+    )
+
+
+def axes_for(ax: Axes | Sequence[Axes] | None, count: int = 1, height: float = PANEL[1]) -> list[Axes]:
+    """``count`` axes: the caller's, or a row of new ones. One of the caller's is split to make more."""
+    if ax is None:
+        return new_row(count, height, for_file=False)
+    given = [ax] if isinstance(ax, Axes) else list(np.ravel(np.array(ax, dtype=object)))
+    if len(given) == count:
+        return given
+    if len(given) != 1 or count != 2:
+        raise InputError(f"This figure has {count} panel{'s' * (count > 1)}, but ax holds {len(given)}.")
+    return _halves(given[0])
+
+
+def _halves(ax: Axes) -> list[Axes]:
+    if (place := ax.get_subplotspec()) is not None:
+        grid = place.subgridspec(2, 1, hspace=0.05 if figure_of(ax).get_constrained_layout() else 0.45)
+        ax.set_subplotspec(grid[0])
+        return [ax, ax.figure.add_subplot(grid[1])]
+    left, bottom, width, height = ax.get_position().bounds
+    ax.set_position((left, bottom + 0.6 * height, width, 0.4 * height))
+    return [ax, ax.figure.add_axes((left, bottom, width, 0.4 * height))]
+
+
+def figure_of(ax: Axes) -> Figure:
+    return ax.figure.figure  # the second step leaves a subfigure
+
+
+def series_style(index: int) -> dict[str, Any]:
+    """Colour and dashes for one of several lines."""
+    dashes = ("-", (0, (4, 1.5)), (0, (1, 1.2)))[index // len(SERIES) % 3]
+    return {"color": SERIES[index % len(SERIES)], "linestyle": dashes}
+
+
+def run_style(index: int, model: Model, alone: bool) -> dict[str, Any]:
+    """A run looks the same in every panel. In a race, the default optimizer is the black one."""
+    if alone or model.optimizer is None:
+        return {"color": VERMILION if alone else INK, "linestyle": "-"}
+    return series_style(index)
+
+
+def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], loc: str, columns: int = 1, above: float = 0.0) -> None:
+    # matplotlib leaves out a label that starts with an underscore, so the labels go in afterwards.
+    box = ax.legend(
+        [artist for artist, _ in entries],
+        ["."] * len(entries),
+        loc=loc,  # type: ignore[call-overload]
+        bbox_to_anchor=(0, above, 1, 1 - above),
+        ncols=columns,
+        fontsize=8.5,
+        framealpha=0.9,
+        edgecolor="none",
+        handlelength=1.7,
+        labelspacing=0.35,
+        columnspacing=1.2,
+    )
+    for text, (_, label) in zip(box.get_texts(), entries, strict=True):
+        text.set_text(label)
+
+
+def emptiest_corner(points: Array, window: Array) -> str:
+    """Where a legend hides the fewest of these points."""
+    unit = ((points - window[:, 0]) / (window[:, 1] - window[:, 0])).clip(-3, 4)
+    return min(_CORNERS, key=lambda name: (abs(unit - _CORNERS[name]) < (0.2, 0.16)).all(axis=1).sum())
+
+
+def dots(count: int, colour: str = BLUE) -> dict[str, Any]:
+    """Markers for a scatter, smaller and fainter the more there are."""
+    size, alpha = (7.0, 0.9) if count <= 50 else (4.5, 0.55) if count <= 600 else (3.2, 0.4)
+    return {"marker": "o", "ls": "", "color": colour, "ms": size, "mew": 0, "alpha": alpha}
+
+
+def limits(values: Array, margin: float = 0.05) -> tuple[float, float]:
+    values = values[abs(values) < 1e200]
+    low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
+    pad = margin * (high - low) if high - low > 1e-12 * abs(high) else margin * abs(high) or 1.0
+    return low - pad, high + pad
+
+
+def mark_x(ax: Axes, x: float, label: str) -> None:
+    """A labelled upright line."""
+    ax.axvline(x, color=INK, lw=1, ls="--")
+    where = ("data", "axes fraction")
+    ax.annotate(label, (x, 0.98), (-4, 0), where, "offset points", rotation=90, ha="right", va="top", size=8.5)
+
+
+def joined(*parts: str) -> str:
+    """A caption from the parts that aren't empty: on one line if they fit."""
+    kept = [part for part in parts if part]
+    return ("; " if sum(map(len, kept)) <= _CAPTION_LETTERS else "\n").join(kept)
+
+
+def label_decades(axis: Axis) -> None:
+    """Ticks for a logarithmic axis, once its limits are set."""
+    low, high = sorted(axis.get_view_interval())
+    if axis.get_scale() == "log":
+        axis.set_major_locator(LogLocator(numticks=8, subs=(1,) if high > 30 * low else (1, 2, 5)))
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter(FuncFormatter(lambda value, _: _decade(value)))
+
+
+def _decade(value: float) -> str:
+    exponent = math.log10(value) if value > 0 else math.nan
+    return power_of_ten(round(exponent)) if value > 0 and abs(exponent - round(exponent)) < 1e-9 else f"{value:g}"
+
+
+def finish(ax: Axes, title: str, caption: str, x_label: str, y_label: str, grid: bool = True) -> None:
+    """Label the panel. The caption stands under the title, and says what the eye can't tell."""
+    lines = caption.count("\n") + bool(caption)
+    ax.set_title(title, loc="left", y=1, pad=6 + 11 * lines, fontsize=11.5, fontweight="bold", color=INK)
+    if caption:
+        note = ax.annotate(caption, (0, 1), (0, 5), "axes fraction", "offset points", va="bottom", size=8.5, color=GREY)
+        note.set_linespacing(1.2)
+    ax.set_xlabel(x_label, fontsize=10, color=INK)
+    ax.set_ylabel(y_label, fontsize=10, color=INK)
+    ax.tick_params(labelsize=9, color=GREY, labelcolor=INK, length=3)
+    for side, spine in ax.spines.items():
+        spine.set(color=GREY, linewidth=0.7, visible=not grid or side in ("left", "bottom"))
+    if grid:
+        ax.grid(color=FAINT, linewidth=0.6)
+        ax.set_axisbelow(True)
+    make_literal(ax)
