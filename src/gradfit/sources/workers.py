@@ -1,0 +1,277 @@
+"""Running jobs beside their data: on a Dask cluster, or on this machine's threads when there is none.
+
+A *part* stands for a value that stays where it was made. A *job* is ``(function, parts, args)``, and runs as
+``function(*the parts' values, *args)``.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import pickle
+import threading
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import dask
+import numpy as np
+from dask.core import flatten
+from dask.sizeof import sizeof
+from dask.task_spec import Task, TaskRef
+
+from gradfit.arrays import Array
+from gradfit.blocks.block import Block
+from gradfit.errors import InputError
+from gradfit.sources.base import Source, T, add
+from gradfit.sources.budget import Budget
+from gradfit.sources.cluster import ClusterSource
+from gradfit.sources.memory import MemorySource
+from gradfit.sources.spill import SpillSource, Store
+from gradfit.sources.threads import ordered_map, single_threaded_blas, thread_count, using_threads
+
+Job: TypeAlias = tuple[Callable[..., Any], Sequence[Any], tuple[Any, ...]]
+
+FAN_IN = 8  # results to a node of the tree
+DIRECT_BYTES = 64 << 20  # of results in one pass. Beyond it they are merged on the workers.
+
+
+class Workers(ABC):
+    @abstractmethod
+    def keep(self, collections: Sequence[Any]) -> list[list[Any]]:
+        """Compute these Dask collections, and give the chunks of each as parts."""
+
+    @abstractmethod
+    def map(self, jobs: Sequence[Job]) -> list[Any]:
+        """Each job's result, as a part."""
+
+    @abstractmethod
+    def reduce(self, jobs: Sequence[Job], merge: Callable[[T, T], T] = add) -> T:
+        """The jobs' results, merged in order."""
+
+    @abstractmethod
+    def source(self, blocks: Sequence[Any]) -> Source:
+        """The rows of these parts, which are the blocks that one call of ``map`` made."""
+
+    def results(self, jobs: Sequence[Job]) -> list[Any]:
+        """Each job's result, brought here."""
+        return self.reduce([(_listed, parts, (function, args)) for function, parts, args in jobs]) if jobs else []
+
+    def gather(self, function: Callable[..., T], parts: Iterable[Any], *args: Any) -> list[T]:
+        return self.results([(function, [part], args) for part in parts])
+
+
+class Cluster(Workers):
+    """A part is a future, which Dask computes again if its worker dies."""
+
+    def __init__(self, client: Any) -> None:
+        self.client = client
+
+    def keep(self, collections: Sequence[Any]) -> list[list[Any]]:
+        from distributed import futures_of
+
+        with self._explaining():
+            kept = _by_kind(collections, self.client.persist)
+        futures = {future.key: future for each in kept for future in futures_of(each)}
+        return [[futures[key] for key in flatten(each.__dask_keys__())] for each in kept]
+
+    def map(self, jobs: Sequence[Job]) -> list[Any]:
+        graph: dict[Any, Task] = {}
+        with self._explaining():
+            return self.client.get(graph, _add_tasks(graph, jobs), sync=False)
+
+    def reduce(self, jobs: Sequence[Job], merge: Callable[[T, T], T] = add) -> T:
+        graph: dict[Any, Task] = {}
+        keys = _add_tasks(graph, jobs)
+        while len(keys) > FAN_IN:
+            keys = _add_tasks(graph, [(_merged, group, (merge,)) for group in _groups(keys)])
+        with self._explaining():
+            return functools.reduce(merge, self.client.gather(self.client.get(graph, keys, sync=False)))
+
+    def source(self, blocks: Sequence[Any]) -> Source:
+        return ClusterSource(self, blocks)
+
+    def sweep(
+        self,
+        parts: Sequence[Any],
+        indices: Array,
+        function: Callable[..., T],
+        args: tuple[Any, ...],
+        merge: Callable[[T, T], T],
+    ) -> T:
+        """``reduce`` of ``function(parts[index], index, *args)``, for parts that one call of ``map`` made.
+
+        Scheduling a graph takes ten times as long as calling the workers, so each is first asked for whatever it
+        holds. If a part is then missing, or the results are large, the graph runs. The tree is the same either way,
+        and so is every bit of the answer.
+        """
+        request = _Request(parts[0].key[0], indices, function, args, DIRECT_BYTES // len(indices))
+        with self._explaining():
+            replies = self.client.run(_answer, request, on_error="return").values()
+        found = {index: each for reply in replies if isinstance(reply, _Reply) for index, each in reply.results.items()}
+        if len(found) < len(indices):
+            return self.reduce([(function, [parts[index]], (index, *args)) for index in indices.tolist()], merge)
+        results = [found[index] for index in sorted(found)]
+        while len(results) > 1:
+            results = [functools.reduce(merge, group) for group in _groups(results)]
+        return results[0]
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        from distributed import KilledWorker
+        from distributed.comm import CommClosedError
+
+        if self.client.status != "running":
+            raise InputError(
+                "The connection to the cluster that holds the rows is closed. Ask for standard errors, metrics and "
+                "figures while it is open."
+            )
+        try:
+            yield
+        except KilledWorker as error:
+            raise InputError(
+                "Workers keep dying on one partition, most likely for lack of memory. Use smaller partitions, or give "
+                f"the workers more. Dask says: {error}"
+            ) from None
+        except (CancelledError, CommClosedError) as error:
+            raise InputError(f"The cluster has lost the rows, and can't make them again. Dask says: {error}") from None
+
+
+class Threads(Workers):
+    """A part is a function that loads its value: from memory or, once the budget is spent, from a temporary file."""
+
+    def __init__(self, budget: Budget) -> None:
+        self._budget, self._lock = budget, threading.Lock()
+
+    def keep(self, collections: Sequence[Any]) -> list[list[Any]]:
+        def compute(group: Sequence[Any]) -> Any:
+            save = dask.delayed(functools.partial(self._saved, Store(self._budget)), name=uuid.uuid4().hex)
+            chunks = [[save(chunk) for chunk in _delayed_chunks(each)] for each in group]
+            return dask.compute(*chunks, scheduler="threads", num_workers=thread_count())
+
+        return _by_kind(collections, compute)
+
+    def map(self, jobs: Sequence[Job]) -> list[Any]:
+        store = Store(self._budget)
+        return [self._saved(store, result) for result in ordered_map(_run_here, jobs)]
+
+    def reduce(self, jobs: Sequence[Job], merge: Callable[[T, T], T] = add) -> T:
+        return functools.reduce(merge, ordered_map(_run_here, jobs))
+
+    def source(self, blocks: Sequence[Any]) -> Source:
+        if blocks[0].store.spilled:
+            return SpillSource(blocks, self._budget)
+        return MemorySource([load() for load in blocks])
+
+    def _saved(self, store: Store, value: Any) -> _Saved:
+        buffers: list[pickle.PickleBuffer] = []  # the value's arrays, which aren't copied
+        header = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+        with self._lock:
+            pieces = [header, *(buffer.raw() for buffer in buffers)]
+            store.append({position: np.frombuffer(piece, np.uint8) for position, piece in enumerate(pieces)})
+            return _Saved(store, len(store) - 1)
+
+
+@dataclass(frozen=True)
+class _Saved:
+    store: Store
+    index: int
+
+    def __call__(self) -> Any:
+        header, *buffers = self.store[self.index].values()
+        return pickle.loads(header, buffers=buffers)
+
+
+class _Call:
+    """Hides the arguments from Dask, which would search them for keys and tasks."""
+
+    def __init__(self, function: Callable[..., Any], args: tuple[Any, ...]) -> None:
+        self.function, self.args = function, args
+
+    def __call__(self, *inputs: Any) -> Any:
+        # The threads that run these already fill the cores.
+        with using_threads(1), single_threaded_blas, np.errstate(all="ignore"):
+            return self.function(*inputs, *self.args)
+
+
+@dataclass(frozen=True)
+class _Request:
+    group: str
+    indices: Array
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    most_bytes: int  # for each result
+
+
+@dataclass(frozen=True)
+class _Reply:
+    results: dict[int, Any]
+
+
+async def _answer(request: _Request, dask_worker: Any) -> _Reply:
+    """On a worker's event loop: run the request on the parts that are here, in the worker's own threads."""
+    held = [index for index in request.indices.tolist() if (request.group, index) in dask_worker.data]
+    waiting, results, room = iter(held), {}, len(held) * request.most_bytes
+
+    async def work() -> None:
+        nonlocal room
+        # One part at a time for each thread, since the worker may have put the others on disk.
+        while room >= 0 and (index := next(waiting, None)) is not None:
+            call, part = _Call(request.function, (index, *request.args)), dask_worker.data[request.group, index]
+            results[index] = await asyncio.get_running_loop().run_in_executor(dask_worker.executor, call, part)
+            room -= sizeof(results[index])
+
+    await asyncio.gather(*(work() for _ in range(dask_worker.state.nthreads)))
+    return _Reply(results if room >= 0 else {})
+
+
+@sizeof.register(Block)
+def _block_bytes(block: Block) -> int:
+    """Dask weighs a value to decide what to move, and what to put on disk."""
+    sparse = () if block.sparse is None else (block.sparse.data, block.sparse.indices, block.sparse.indptr)
+    return sum(part.nbytes for part in (block.dense, *sparse, block.y, block.weights, block.offset) if part is not None)
+
+
+def _add_tasks(graph: dict[Any, Task], jobs: Sequence[Job]) -> list[Any]:
+    group = f"gradfit{jobs[0][0].__name__}-{uuid.uuid4().hex}"
+    for index, (function, parts, args) in enumerate(jobs):
+        inputs = (TaskRef(getattr(part, "key", part)) for part in parts)
+        graph[group, index] = Task((group, index), _Call(function, args), *inputs)
+    return [(group, index) for index in range(len(jobs))]
+
+
+def _run_here(job: Job) -> Any:
+    function, parts, args = job
+    return _Call(function, args)(*(load() for load in parts))
+
+
+def _groups(items: Sequence[T]) -> list[Sequence[T]]:
+    return [items[start : start + FAN_IN] for start in range(0, len(items), FAN_IN)]
+
+
+def _merged(*arguments: Any) -> Any:
+    *results, merge = arguments
+    return functools.reduce(merge, results)
+
+
+def _listed(*arguments: Any) -> list[Any]:
+    *inputs, function, args = arguments
+    return [function(*inputs, *args)]
+
+
+def _by_kind(collections: Sequence[Any], compute: Callable[[list[Any]], Sequence[T]]) -> list[T]:
+    """Compute arrays together and frames together, so that they share their common steps. Dask can't mix the two."""
+    done: dict[int, T] = {}
+    for arrays in (True, False):
+        if chosen := [at for at, each in enumerate(collections) if hasattr(each, "chunks") == arrays]:
+            done.update(zip(chosen, compute([collections[at] for at in chosen]), strict=True))
+    return [done[at] for at in range(len(collections))]
+
+
+def _delayed_chunks(collection: Any) -> Iterable[Any]:
+    chunks = collection.to_delayed()
+    return chunks if isinstance(chunks, list) else chunks.ravel()

@@ -1,0 +1,133 @@
+"""A table in parts that are read apart, on a cluster: each is scanned and counted alone, and the counts are merged.
+
+What a single scan settles as it goes (each column's kind, and the order of day and month) is agreed beforehand.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gradfit.arrays import Array
+from gradfit.errors import InputError
+from gradfit.sources.budget import Budget
+from gradfit.sources.spill import Store
+from gradfit.tables import dates
+from gradfit.tables.cells import Kind, Request, shown
+from gradfit.tables.convert import Converter
+from gradfit.tables.inputs import Input
+from gradfit.tables.learn import Learned, Learner
+from gradfit.tables.options import Roles
+from gradfit.tables.plan import Plan
+from gradfit.tables.scan import Levels, Scan
+from gradfit.tables.split import Split
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Each column's kind, the first word of those that are text, and the orders that dates allow."""
+
+    kinds: dict[str, Kind] = field(default_factory=dict)
+    categorical: frozenset[str] = frozenset()
+    first_words: dict[str, tuple[str, str] | None] = field(default_factory=dict)
+    orders: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def merged(self, later: Agreement) -> Agreement:
+        first_words = later.first_words | self.first_words
+        # A part may hold only the codes that look like numbers. Whether the words are strays is judged on the whole.
+        kinds = later.kinds | self.kinds | dict.fromkeys(first_words, "text")
+        orders = later.orders | {
+            name: tuple(order for order in own if order in later.orders.get(name, own)) or own
+            for name, own in self.orders.items()
+        }
+        return Agreement(kinds, self.categorical | later.categorical, first_words, orders)  # type: ignore[arg-type]
+
+
+class PartScan(Scan):
+    def __init__(self, plan: Plan, roles: Roles, agreed: Agreement) -> None:
+        super().__init__(plan, roles.target_kind == "numbers", Store(None), Budget(None))
+        self.kinds |= agreed.kinds
+        self.categorical |= agreed.categorical
+        self.orders = {name: orders[0] for name, orders in agreed.orders.items() if len(orders) == 1}
+        for name, word in agreed.first_words.items():
+            self.levels[name] = Levels()
+            self.levels[name].first_word = word
+
+    def __sizeof__(self) -> int:
+        return self.store.size
+
+    def propose(self, source: Input, converter: Converter) -> Agreement:
+        """Read just enough to settle every column."""
+        orders = {}
+        request = Request({}, frozenset(self.categorical), markers=converter.markers.spellings)
+        for batch in source.batches(self.plan.columns, request):
+            for name in self.plan.columns if batch.rows else ():
+                if name not in self.kinds and self._settle(batch, name, converter) == "date":
+                    unordered = any(dates.is_unordered(text.strip()) for text in batch.columns[name].texts)
+                    if unordered and not dates.order_of(converter.date_format or ""):
+                        texts = (text.strip() for cells in source.whole_column(name) for text in cells.distinct()[0])
+                        orders[name] = dates.possible_orders(texts)
+            if self.kinds.keys() >= set(self.plan.columns):
+                break
+        first_words = {name: levels.first_word for name, levels in self.levels.items()}
+        return Agreement(self.kinds, frozenset(self.categorical), first_words, orders)
+
+    def read(self, source: Input, converter: Converter, features: Sequence[str]) -> None:
+        converter.orders |= self.orders
+        super().read(source, converter, features)
+        self.orders = {name: order for name, order in converter.orders.items() if order}
+
+    def spare(self) -> PartScan:
+        """A copy that shares the stored rows, for those who change a scan. Dask may need this one again."""
+        return copy.deepcopy(self, {id(self.store): self.store})
+
+    def absorb(self, later: PartScan) -> dict[str, Array]:
+        """Take in a later part's counts. For each text column, gives this scan's number for each of its levels."""
+        self.sizes += later.sizes
+        self.identifiers |= later.identifiers
+        for name, order in later.orders.items():
+            if self.orders.setdefault(name, order) != order:
+                raise InputError(f"The dates in {shown(name)} put the day first in some parts, and not in others.")
+        numbers = {}
+        for name in [name for name in self.levels if name not in self.identifiers]:
+            levels, theirs = self.levels[name], later.levels[name]
+            numbers[name] = levels.add(list(theirs.numbers), np.arange(len(theirs.numbers)))
+            levels.counts[numbers[name]] += theirs.counts[: len(theirs.numbers)] - 1
+            self._limit_levels(name)
+        return numbers
+
+
+class PartSplit(Split):
+    """One part's view of the split of a whole table, in which ``before`` rows precede it."""
+
+    def __init__(self, sizes: Sequence[int], before: int, total: int, fraction: float | None, seed: int) -> None:
+        super().__init__([before, *sizes, total - before - sum(sizes)], fraction, seed)
+        self._starts, self.chunks = self._starts[1:], len(sizes)
+
+
+class Tally(Learner):
+    """What one part, or several merged, says of the encoding. It holds no rows."""
+
+    _scan: PartScan
+
+    def __init__(self, scan: PartScan, roles: Roles, split: PartSplit) -> None:
+        super().__init__(scan.spare(), roles, split)
+        self._scan.store = Store(None)
+
+    def merged(self, later: Tally) -> Tally:
+        for name, numbers in self._scan.absorb(later._scan).items():
+            for own, theirs in ((self._counts, later._counts), (self._weights, later._weights)):
+                own[name] = np.pad(own[name], (0, numbers.max(initial=len(own[name]) - 1) + 1 - len(own[name])))
+                own[name][numbers] += theirs[name]
+        self._lacking.update(later._lacking)
+        self._filled.update(later._filled)
+        self._sums = {name: sums + later._sums[name] for name, sums in self._sums.items()}
+        self._used += later._used
+        return self
+
+    def conclude(self, converter: Converter) -> Learned:
+        self._scan.check_texts(converter)
+        return self.learn(dict(self._scan.orders))
