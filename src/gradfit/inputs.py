@@ -40,13 +40,17 @@ def array_dataset(
     rows = len(dense)
     y, labels = coded_target(target, rows)
     block = Block(dense, sparse, y, row_values("weights", weights, rows), total_offset(offset, exposure, rows))
-    if names is not None and (len(names) != block.columns or len(set(names)) != len(names)):
-        raise InputError(f"names must give {block.columns} different names, one for each column.")
-    columns = NumberedNames(block.columns) if names is None else tuple(map(str, names))
+    columns = column_names(names, block.columns)
     name = getattr(target, "name", None)
     return Dataset(
         MemorySource([block]), columns, name if name and isinstance(name, str) else "y", labels, exposure is not None
     )
+
+
+def column_names(names: Sequence[str] | None, columns: int) -> Sequence[str]:
+    if names is not None and (len(names) != columns or len(set(names)) != len(names)):
+        raise InputError(f"names must give {columns} different names, one for each column.")
+    return NumberedNames(columns) if names is None else tuple(map(str, names))
 
 
 def matrix_parts(data: Any) -> tuple[Array, Array | None]:
