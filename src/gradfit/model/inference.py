@@ -61,8 +61,9 @@ class Errors:
             raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
         if self.stderr is None:
             return None
-        reach = critical_value(float(level), self.freedom) * self.stderr
-        return np.stack([estimates - reach, estimates + reach], axis=-1)
+        with np.errstate(over="ignore"):
+            reach = critical_value(float(level), self.freedom) * self.stderr
+            return np.stack([estimates - reach, estimates + reach], axis=-1)
 
 
 def errors_are_cheap(problem: Problem) -> bool:
@@ -116,7 +117,7 @@ def _estimate(model: Model, training: Training) -> Errors:
     # A sandwich doesn't trust the model, so its bread is the curvature that was seen, not the one expected.
     hessian = Hessian(objective, LossCurvature(loss, theta, 0.0) if model.robust else _Information(loss, theta))
     whitening = Whitening(hessian, objective.free)
-    dropped = {problem.names[column - 1] for column in whitening.dropped % len(objective.free) if column}
+    dropped = {problem.names[column - 1] for column in (whitening.dropped % len(objective.free)).tolist() if column}
     if shared := sorted(dropped.difference(model.aliased)):
         return _none(
             f"the effect of {listed(shared)} can't be told from that of earlier columns. Leave such columns out"

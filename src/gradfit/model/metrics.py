@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 
 TITLES = {
     "r2": "R²",
+    "deviance_explained": "deviance explained",
+    "mean_deviance": "mean deviance",
     "rmse": "RMSE",
     "mae": "MAE",
     "log_loss": "log loss",
     "auc": "AUC",
     "accuracy": "accuracy",
-    "deviance_explained": "deviance explained",
-    "mean_deviance": "mean deviance",
 }
 _RANKED_ROWS = 100_000  # so few scores may travel from any source
 _BYTES_PER_SCORE = 40  # while they are ranked

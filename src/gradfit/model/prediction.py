@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from collections import Counter
 from collections.abc import Iterator
@@ -21,7 +22,7 @@ from gradfit.tables.cells import counted, listed, shown
 from gradfit.tables.features import Number, offset_of
 from gradfit.tables.inputs import Input
 from gradfit.tables.numerals import Markers
-from gradfit.tables.paths import STDIN, file_names, is_frame
+from gradfit.tables.paths import file_names, is_frame
 from gradfit.tables.readers.layout import Hints
 
 if TYPE_CHECKING:
@@ -173,7 +174,9 @@ def _shift(offset: Any, exposure: Any, rows: int) -> Array | None:
 def _plain_encoding(model: Model, data: Any, options: ReadOptions) -> tuple[Encoding, ReadOptions]:
     """For a model fitted to an array: the table's columns by name or, if the model has no names, in their order."""
     names = model.column_names
-    if isinstance(names, NumberedNames) and (is_frame(data) or STDIN not in file_names(data)):
+    if isinstance(names, NumberedNames) and (
+        is_frame(data) or all(map(os.path.isfile, file_names(data)))
+    ):  # a pipe reads once
         with Input(data, options, Hints(frozenset(), Markers(()))) as source:
             if source.libsvm:
                 raise InputError("The model was fitted to an array, but these rows are LIBSVM text.")

@@ -197,7 +197,7 @@ class Model:
 
     def summary(self, max_rows: int | None = 200) -> str:
         """The status, coefficients, metrics and notes as text. ``max_rows`` limits the table of coefficients."""
-        return summary(self.detached(), max_rows)
+        return summary(self, max_rows)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one JSON file, with the standard errors and metrics, which ``gradfit.load`` reads."""

@@ -18,7 +18,7 @@ from gradfit.inputs import NumberedNames
 from gradfit.losses import LOSSES, Huber, Loss
 from gradfit.model.atomic import replacing
 from gradfit.model.inference import Errors
-from gradfit.model.metrics import Metrics
+from gradfit.model.metrics import TITLES, Metrics
 from gradfit.model.result import Model, Statistics
 from gradfit.model.strict_json import strict_json
 from gradfit.optimizers.history import History
@@ -153,6 +153,9 @@ class _Fields:
         """An instance of the class that the field names, from the options beside the name."""
         part = self.part(key)
         options = {option: value for option, value in part.stored.items() if option != "name"}
+        for option, value in options.items():
+            if type(value) in (int, float):
+                part.numbers(option)
         try:
             return kinds[part.choice("name", kinds)](**options)
         except (TypeError, OverflowError):
@@ -237,5 +240,6 @@ def _metrics(fields: _Fields, key: str) -> Metrics | None:
     if key != "metrics":
         fields.require(key, values.stored.keys() == fields.part("metrics").part("values").stored.keys())
     return Metrics(
-        {name: values.number(name, math.nan) for name in values.stored}, *map(part.count, ("rows", "unscored"))
+        {name: values.number(name, math.nan) for name in TITLES if name in values.stored},
+        *map(part.count, ("rows", "unscored")),
     )

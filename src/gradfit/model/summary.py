@@ -1,4 +1,4 @@
-"""A model as plain text."""
+"""A model in words and tables."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 import textwrap
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,6 +20,16 @@ if TYPE_CHECKING:
 
 _LINE = 100
 _WIDEST_NAME = 48  # a longer one pushes its own row out, not the whole table
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What a summary says, before it is laid out as text or as HTML. A table's first row holds its headings."""
+
+    facts: list[tuple[str, str]]
+    coefficients: list[list[str]]
+    metrics: list[list[str]]
+    notes: list[str]
 
 
 class _Text(str):
@@ -44,6 +54,17 @@ def headline(model: Model) -> str:
 
 
 def summary(model: Model, max_rows: int | None) -> str:
+    parts = outline(model, max_rows)
+    sections = [
+        [_wrapped(f"{title:<11}", text) for title, text in parts.facts],
+        *(aligned(table) for table in (parts.coefficients, parts.metrics) if table),
+        [_wrapped("- ", note) for note in parts.notes],
+    ]
+    return _Text("\n\n".join("\n".join(lines) for lines in sections))
+
+
+def outline(model: Model, max_rows: int | None) -> Outline:
+    model = model.detached()
     size = f"{counted(model.rows, 'row')} and {counted(len(model.column_names), 'column')}"
     work = f"objective {model.objective:.10g} after {model.passes:,.1f} passes".replace(".0 passes", " passes")
     facts = [
@@ -57,13 +78,7 @@ def summary(model: Model, max_rows: int | None) -> str:
     notes = [*remarks, model.stderr_note, *model.notes]
     if (held_out := model.measured[1]) and held_out.unscored:
         notes.append(f"Not scored: {counted(held_out.unscored, 'held-out row')} whose target the model can't have.")
-    sections = [
-        [_wrapped(f"{title:<11}", text) for title, text in facts],
-        table,
-        _metrics(model),
-        [_wrapped("- ", note) for note in notes],
-    ]
-    return _Text("\n\n".join("\n".join(lines) for lines in sections if lines))
+    return Outline(facts, table, _metrics(model), notes)
 
 
 def _loss(model: Model) -> str:
@@ -76,13 +91,11 @@ def _loss(model: Model) -> str:
 
 
 def _penalty(model: Model) -> str:
-    parts = [
-        f"{name} = {strength:.6g}"
-        if not np.ndim(strength)
-        else f"{name} by column, {strength.min():.3g} to {strength.max():.3g}"  # type: ignore[union-attr]
-        for name, strength in (("l1", model.l1), ("l2", model.l2))
-        if np.any(strength)
-    ]
+    parts = []
+    for name, strength in (("l1", model.l1), ("l2", model.l2)):
+        low, high = np.min(strength, initial=np.inf), np.max(strength, initial=0)
+        if high:
+            parts.append(f"{name} = {high:.6g}" if low == high else f"{name} by column, from {low:.3g} to {high:.3g}")
     if chosen := model.validation:
         strength = chosen.strengths[chosen.chosen]
         parts.append(f"cross-validation chose {chosen.penalty} = {strength:.4g} on standardised columns")
@@ -97,8 +110,8 @@ def _optimizer(model: Model) -> str:
     return f"{type(rule).__name__} at lr {rate}, {counted(int(model.history.step[-1]), 'step')} of {batches}"
 
 
-def _coefficients(model: Model, max_rows: int | None) -> tuple[list[str], list[str]]:
-    """The table's lines, and what there is to say about it."""
+def _coefficients(model: Model, max_rows: int | None) -> tuple[list[list[str]], list[str]]:
+    """The table's cells, and what there is to say about it."""
     parameters, remarks = model.parameters, []
     listable = np.ones(parameters.shape, bool)
     listable[:, 0] = model.has_intercept
@@ -109,47 +122,53 @@ def _coefficients(model: Model, max_rows: int | None) -> tuple[list[str], list[s
         remarks.append(
             f"{which} nonzero coefficients are shown, out of {total:,}. model.coef and --json have them all."
         )
-    headings, columns = ["coef"], [(parameters, ".6g")]
-    if model.stderr is not None and (intervals := model.intervals()) is not None:
-        headings += ["std err", "p-value", "95% low", "95% high"]
-        columns += [
-            (model.stderr, ".4g"),
-            (model.pvalues, ".2g"),
-            (intervals[..., 0], ".4g"),
-            (intervals[..., 1], ".4g"),
-        ]
-    columns = [(values.reshape(parameters.shape), form) for values, form in columns]
+    columns = {"coef": parameters}
+    if (intervals := model.intervals()) is not None:
+        columns |= {"std err": model.stderr, "p-value": model.pvalues}
+        columns |= {"95% low": intervals[..., 0], "95% high": intervals[..., 1]}
+    forms = {"std err": _brief, "p-value": _probability}
+    cells = [(values.reshape(parameters.shape), forms.get(title, _number)) for title, values in columns.items()]
 
-    rows, several, last = [["", *headings]], len(parameters) > 1, None
+    rows, several, last = [["", *columns]], len(parameters) > 1, None
     for output, column in np.argwhere(listable)[:max_rows].tolist():
         if several and output != last and model.classes:
-            rows.append([f"class {model.classes[output]!r}"] + [""] * len(headings))
+            rows.append([f"class {model.classes[output]!r}"] + [""] * len(columns))
             last = output
         name = "  " * several + (model.column_names[column - 1] if column else "(intercept)")
-        rows.append([name, *(_number(values[output, column], form) for values, form in columns)])
-    if several:
-        remarks.append("Each coefficient is measured from its mean over the classes." * (not np.any(model.l1)))
-    return _aligned(rows), [*filter(None, remarks)]
+        rows.append([name, *(form(values[output, column]) for values, form in cells)])
+    if several and not np.any(model.l1) and not model.optimizer:
+        remarks.append("Each coefficient is measured from its mean over the classes.")
+    return rows, remarks
 
 
-def _metrics(model: Model) -> list[str]:
+def _metrics(model: Model) -> list[list[str]]:
     training, held_out = model.measured
     if training is None:
         return []
-    rows = [["", "rows", *(TITLES.get(name, name) for name in training.values)]]
+    rows = [["", "rows", *(TITLES[name] for name in training.values)]]
     for title, metrics in (("training", training), ("held out", held_out)):
         if metrics:
-            rows.append([title, f"{metrics.rows:,}", *(_number(value, ".4g") for value in metrics.values.values())])
-    return _aligned(rows)
+            rows.append([title, f"{metrics.rows:,}", *map(_brief, metrics.values.values())])
+    return rows
 
 
-def _number(value: float, form: str) -> str:
+def _number(value: float, digits: int = 6) -> str:
     if math.isnan(value):
         return "-"
-    return f"{value:.0f}" if 1e4 <= abs(value) < 1e9 and "e" in format(value, form) else format(value + 0.0, form)
+    return f"{value:.0f}" if 10**digits - 1 <= abs(value) < 1e10 else f"{value + 0.0:.{digits}g}"
 
 
-def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+def _brief(value: float) -> str:
+    return _number(value, 4)
+
+
+def _probability(value: float) -> str:
+    if math.isnan(value):
+        return "-"
+    return f"{value:.3f}" if value >= 1e-3 else f"{value:.1e}" if value >= 1e-300 else "<1e-300"
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """A table whose first column is set left, and the others right."""
     names = [printable(row[0]) for row in rows]
     name_width = min(max(map(_width, names)), _WIDEST_NAME)
@@ -166,5 +185,5 @@ def _width(text: str) -> int:
 
 
 def _wrapped(lead: str, text: str) -> str:
-    indents = {"initial_indent": lead, "subsequent_indent": " " * len(lead)}
-    return textwrap.fill(printable(text), _LINE, break_long_words=False, break_on_hyphens=False, **indents)  # type: ignore[arg-type]
+    wrapper = textwrap.TextWrapper(_LINE, lead, " " * len(lead), break_long_words=False, break_on_hyphens=False)
+    return wrapper.fill(printable(text))

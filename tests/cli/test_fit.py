@@ -1,0 +1,184 @@
+import inspect
+import os
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+
+import gradfit
+from gradfit.cli.fit import fit
+from gradfit.model import inference
+from gradfit.optimizers.rules import RULES
+
+BMI = "fit diabetes.csv --target Y --features BMI"
+
+
+def test_every_argument_and_option_has_a_flag():
+    wanted = {
+        *inspect.signature(gradfit.fit).parameters,
+        *(each.name for rule in RULES.values() for each in fields(rule)),
+    }
+    assert wanted - set(inspect.signature(fit).parameters) == {"callback", "names"}
+
+
+def test_json_is_one_object_with_the_least_squares_answer(cli):
+    ending = cli("fit diabetes.csv --target Y --json")
+    frame = pd.read_csv("diabetes.csv")
+    expected = sm.OLS(frame.pop("Y"), sm.add_constant(frame)).fit()
+    result = ending.json
+    assert (ending.code, ending.err) == (0, "")
+    assert (result["status"], result["loss"], result["rows"]) == ("converged", "squared", 442)
+    assert result["objective"] == pytest.approx(expected.ssr / 884)
+    assert {"const": result["intercept"], **result["coef"]} == pytest.approx(dict(expected.params))
+    assert result["stderr"]["coef"] == pytest.approx(dict(expected.bse[1:]))
+    assert result["intervals"]["coef"]["BP"] == pytest.approx(list(expected.conf_int().loc["BP"]))
+    assert result["metrics"]["r2"] == pytest.approx(expected.rsquared)
+
+
+def test_the_table_is_the_models_summary(cli):
+    ending = cli(f"{BMI} --holdout 0.2 --robust")
+    assert ending.out == gradfit.fit("diabetes.csv", "Y", features="BMI", holdout=0.2, robust=True).summary() + "\n"
+    assert "held out" in ending.out and "robust" in ending.out and not ending.err
+
+
+def test_softmax_json_lists_each_column_by_class(cli):
+    frame = pd.read_csv("diabetes.csv")
+    frame.assign(Y=np.array(["low", "mid", "top"])[np.digitize(frame.Y, [100, 200])]).to_csv("bands.csv", index=False)
+    result, model = cli("fit bands.csv --target Y --json").json, gradfit.fit("bands.csv", "Y")
+    assert result["classes"] == ["low", "mid", "top"] and result["intercept"] == model.intercept.tolist()
+    assert result["coef"]["BMI"] == model.coef[:, 2].tolist()
+    assert result["intervals"]["coef"]["BMI"] == model.intervals()[:, 3].tolist()
+
+
+def test_the_adagrad_example_stops_as_asked(cli):
+    ending = cli(
+        "fit ten_points.csv --target y --optimizer adagrad --lr 1 --start -120,-4 --no-scale --epochs 100000 --json"
+    )
+    result = ending.json
+    assert (ending.code, result["status"]) == (0, "unfinished") and "very close" in ending.err
+    assert (result["intercept"], result["coef"]["x"]) == pytest.approx((-188.3668387495, 2.6692640713), rel=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("momentum --beta 0.5 --nesterov", gradfit.Momentum(beta=0.5, nesterov=True)),
+        ("rmsprop --rho 0.5 --eps 0.1 --schedule sqrt", gradfit.RMSProp(rho=0.5, eps=0.1, schedule="sqrt")),
+        ("Adam --beta1 0.1 --beta2 0.2 --lr auto", gradfit.Adam(beta1=0.1, beta2=0.2)),
+        ("gd --batch-size 10 --no-shuffle --step-tol 0.5", gradfit.GD(batch_size=10, shuffle=False, step_tol=0.5)),
+        ("gd --start random --seed 3", gradfit.GD(start="random", seed=3)),
+    ],
+)
+def test_flags_reach_the_optimizer(cli, monkeypatch, flags, expected):
+    asked, model = {}, gradfit.fit("ten_points.csv", "y")
+    monkeypatch.setattr(gradfit.api, "solve", lambda dataset, settings: asked.update(vars(settings)) or model)
+    assert cli(f"{BMI} --optimizer {flags}").code == 0
+    assert asked["optimizer"] == expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("--loss huber --threshold 20", {"loss": gradfit.Huber(threshold=20)}),
+        ("--loss tweedie --power 1.2 --no-intercept", {"loss": gradfit.Tweedie(power=1.2), "intercept": False}),
+        ("--l1 0.5 --l2 2 --threads 1", {"l1": 0.5, "l2": 2}),
+        ("--l2 auto --folds 3", {"l2": gradfit.Auto(folds=3)}),
+        ("--weights AGE --offset BP --exclude S1 --exclude S2,S3", {"weights": 1, "offset": 4, "exclude": [5, 6, 7]}),
+        ("--exposure AGE --na 101 --na 87 --missing mean", {"exposure": "AGE", "na": [101, 87], "missing": "mean"}),
+    ],
+)
+def test_flags_give_the_same_model_as_python(cli, flags, options):
+    model = gradfit.fit("diabetes.csv", "Y", **options)
+    assert cli(f"fit diabetes.csv --target Y --json {flags}").json["coef"] == dict(
+        zip(model.names, model.coef, strict=True)
+    )
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--lr 0.1", "--lr doesn't apply to the default optimizer"),
+        ("--no-scale", "--no-scale doesn't apply"),
+        ("--optimizer adam --beta 0.5", "It needs --optimizer momentum."),
+        ("--optimizer gd --eps 0.1", "adagrad, rmsprop or adam"),
+        ("--optimizer sgd", "--batch-size 1"),
+        ("--optimizer gd --lr fast", "--lr must be a number"),
+        ("--optimizer gd --lr -1", "positive"),
+        ("--optimizer gd --start 1;2", "--start must be"),
+        ("--optimizer gd --start 1,2,3", "2 finite numbers"),
+        ("--optimizer gd --epochs many", "--epochs"),
+        ("--power 1.5", "only with --loss tweedie"),
+        ("--loss cubic", "Unknown loss"),
+        ("--l2 nan", "l2 must be"),
+        ("--folds 3", "--folds applies only"),
+        ("--weight-kind precision", "only with --weights"),
+        ("--exclude nothing", "no column 'nothing'"),
+        ("--save absent/model.json", "doesn't exist"),
+        ("--save .", "is a folder"),
+        ("--save ./diabetes.csv", "overwrite an input"),
+        ("--test ten_points.csv --report ten_points.csv", "overwrite an input"),
+        ("--save same.html --report same.html", "both name"),
+        ("--unknown", "No such option"),
+    ],
+)
+def test_bad_input_gives_2_and_names_the_cause(cli, examples, flags, cause):
+    ending = cli(f"{BMI} --json {flags}")
+    assert (ending.code, ending.out) == (2, "") and cause in ending.err
+    assert {path.name: path.read_bytes() for path in Path().iterdir()} == {
+        path.name: path.read_bytes() for path in examples.glob("*.csv")
+    }
+
+
+def test_an_input_is_known_through_a_glob_and_a_link(cli):
+    os.link("diabetes.csv", "other.json")
+    assert "overwrite an input" in cli("fit dia*.csv --target Y --save other.json").err
+
+
+def test_divergence_gives_3_with_strict_json_and_no_model(cli):
+    ending = cli(f"{BMI} --optimizer gd --lr 1e150 --no-scale --json --save model.json")
+    assert (ending.code, ending.json["status"], ending.json["objective"]) == (3, "diverged", None)
+    assert "0.00279" in ending.err and not os.path.exists("model.json")
+
+
+def test_no_optimum_gives_3_and_still_writes_the_model_and_the_figure(cli):
+    Path("apart.csv").write_text("x,y\n1,no\n2,no\n3,yes\n4,yes\n")
+    ending = cli("fit apart.csv --target y --save model.json --plot loss.svg --figure loss")
+    assert ending.code == 3 and "no_optimum" in ending.out
+    assert gradfit.load("model.json").predict([0, 9]).tolist() == ["no", "yes"]
+    assert "<svg" in Path("loss.svg").read_text()
+
+
+def test_log_every_prints_the_falling_objective_away_from_json(cli):
+    flags = f"{BMI} --optimizer gd --lr 0.01 --epochs 30 --log-every 10"
+    ending = cli(f"{flags} --json")
+    lines = [line.split() for line in ending.err.splitlines() if line.startswith("step")]
+    assert [line[1] for line in lines] == ["0", "10", "20", "30"]
+    assert float(lines[-1][-1]) == pytest.approx(ending.json["objective"])
+    assert cli(flags).out.startswith(ending.err.partition("Warning")[0])
+
+
+def test_costly_errors_wait_to_be_asked_for_or_saved(cli, monkeypatch):
+    monkeypatch.setattr(inference, "_CHEAP_WORK", 0)
+    result = cli(f"{BMI} --json").json
+    assert result["stderr"] is None and "--stderr" in result["stderr_note"] and result["metrics"]
+    assert cli(f"{BMI} --json --stderr").json["stderr"]
+    for flag, kept in (("", True), ("--no-stderr", False)):
+        cli(f"{BMI} --save model.json {flag}")
+        assert (gradfit.load("model.json").stderr is not None) == kept
+
+
+def test_an_unexpected_error_gives_3_and_one_safe_line(cli, monkeypatch):
+    def fail(*arguments):
+        raise EOFError("\x1b[2J")
+
+    monkeypatch.delenv("GRADFIT_DEBUG", raising=False)
+    monkeypatch.setattr("gradfit.api.solve", fail)
+    ending = cli(BMI)
+    assert ending.code == 3 and r"Unexpected EOFError: \x1b[2J" in ending.err and "Traceback" not in ending.err
+
+
+def test_version(cli):
+    assert cli("--version").out == f"gradfit {gradfit.__version__}\n"
