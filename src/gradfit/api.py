@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from gradfit.dataset import Dataset
 from gradfit.errors import ConvergenceWarning, InputError
+from gradfit.gpu import check_device, gpu_dataset, on_device
 from gradfit.holdout import with_held_out
 from gradfit.inputs import array_dataset
 from gradfit.losses import LogLinkLoss, Loss
@@ -21,6 +22,7 @@ from gradfit.optimizers.rules import Rule
 from gradfit.solve import Settings, solve
 from gradfit.sources.budget import Budget
 from gradfit.sources.cluster import is_dask
+from gradfit.sources.gpu import is_gpu_array
 from gradfit.sources.threads import using_threads
 from gradfit.tables import ReadOptions, Roles, is_table, read_dataset
 
@@ -165,8 +167,6 @@ def open_dataset(
     if device is not None and device != "cpu" and distributed:
         raise InputError("device can't be combined with a Dask cluster.")
     if device is not None:
-        from gradfit.gpu import check_device, on_device
-
         check_device(device)
 
     with using_threads(threads), ExitStack() as reading:
@@ -174,13 +174,14 @@ def open_dataset(
             from gradfit.cluster import cluster_dataset
 
             yield cluster_dataset(
-                data, roles, options, names=names, scheduler=scheduler, batch_size=batch_size, **sides
+                data, roles, options, loss=loss, names=names, scheduler=scheduler, batch_size=batch_size, **sides
             )
             return
         if not is_table(data):
             if table_options:
                 raise InputError(f"{next(iter(table_options))} is for files and data frames, but the data is an array.")
-            dataset = with_held_out(array_dataset(data, target, **amounts, names=names), loss, holdout, test, seed)
+            read = gpu_dataset if is_gpu_array(data) else array_dataset
+            dataset = with_held_out(read(data, target, **amounts, names=names), loss, holdout, test, seed, read)
             if memory is not None:
                 dataset.source.spare_bytes = Budget(memory).shares.solver
         elif names is None:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from gradfit.arrays import Array, namespace
 from gradfit.blocks.block import Block
 from gradfit.dataset import Dataset
 from gradfit.errors import InputError
@@ -15,37 +17,47 @@ from gradfit.losses import Loss
 from gradfit.objective.survey import FiniteCheck
 from gradfit.objective.targets import resolve_targets
 from gradfit.sources.base import Source
-from gradfit.sources.memory import MemorySource
-from gradfit.tables.split import Split, check_holdout
+from gradfit.tables.parts import PartSplit
+from gradfit.tables.split import check_holdout
 
 
-def with_held_out(dataset: Dataset, loss: str | Loss, holdout: float | None, test: Any, seed: int) -> Dataset:
-    """A holdout copies the rows, into their two sides."""
+def with_held_out(
+    dataset: Dataset,
+    loss: str | Loss,
+    holdout: float | None,
+    test: Any,
+    seed: int,
+    read: Callable[..., Dataset] = array_dataset,
+) -> Dataset:
+    """A holdout copies the rows, into their two sides. ``read`` is what made the dataset, and takes the test rows."""
     check_holdout(holdout, test)
     if holdout is None and test is None:
         return dataset
     resolve_targets(dataset, loss)  # while a faulty row still has the number that the caller knows it by
-    (block,) = dataset.source.visit()
+    source = dataset.source
     if test is not None:
-        return replace(dataset, held_out=_test_rows(dataset, block, test))
-    FiniteCheck(dataset.source, dataset.names)()
-    held = Split([block.rows], holdout, seed).select(0, True, block.rows)
-    training, held_out = (MemorySource([block.take(np.flatnonzero(side))]) for side in (~held, held))
+        return replace(dataset, held_out=_test_rows(dataset, source.take(np.arange(1)), test, read))
+    FiniteCheck(source, dataset.names)()
+    training, held_out = (source.transform(_side, source.rows, holdout, seed, held) for held in (False, True))
     return replace(dataset, source=training, held_out=held_out)
 
 
-def _test_rows(dataset: Dataset, training: Block, test: Any) -> Source:
+def _side(block: Block, rows: int, fraction: float, seed: int, held_out: bool) -> Block:
+    split = PartSplit([block.rows], block.first, rows, fraction, seed)
+    return block.take(np.flatnonzero(split.select(0, held_out, block.rows)))
+
+
+def _test_rows(dataset: Dataset, training: Block, test: Any, read: Callable[..., Dataset]) -> Source:
     if not (isinstance(test, tuple | list) and len(test) == 2):
         raise InputError("With an array as the data, test must be a pair of arrays: test=(X, y).")
     if training.weights is not None or training.offset is not None:
         raise InputError("test=(X, y) has no weights, offset or exposure of its own. Use holdout, or data frames.")
     try:
-        rows = array_dataset(test[0], test[1], None, None, None, None)
+        rows = read(test[0], test[1], None, None, None, None)
         if not rows.source.rows:
             raise InputError("There are none.")
-        (block,) = rows.source.visit()
-        if block.columns != training.columns:
-            raise InputError(f"X has {block.columns:,} columns, but in training it has {training.columns:,}.")
+        if rows.source.columns != training.columns:
+            raise InputError(f"X has {rows.source.columns:,} columns, but in training it has {training.columns:,}.")
         FiniteCheck(rows.source, dataset.names)()
         if _is_text(rows.labels) != _is_text(dataset.labels):
             raise InputError("The target must hold text in both sets of rows, or in neither.")
@@ -55,7 +67,11 @@ def _test_rows(dataset: Dataset, training: Block, test: Any) -> Source:
         return rows.source
     known = {label: code for code, label in enumerate(dataset.labels)}
     codes = np.array([known.get(label, np.nan) for label in rows.labels], np.float64)
-    return MemorySource([replace(block, y=codes[block.y.astype(np.intp)])])
+    return rows.source.transform(_recoded, codes)
+
+
+def _recoded(block: Block, codes: Array) -> Block:
+    return replace(block, y=namespace(block.y).asarray(codes)[block.y.astype(np.intp)])
 
 
 def _is_text(labels: tuple[Any, ...] | None) -> bool:

@@ -14,9 +14,11 @@ import numpy as np
 from gradfit.arrays import Array
 from gradfit.blocks.block import Block
 from gradfit.errors import DataWarning, DivergedError, InputError
+from gradfit.gpu import gpu_block, in_main_memory
 from gradfit.inputs import NumberedNames, matrix_parts, row_values
 from gradfit.losses import Logistic, LogLinkLoss, Softmax
 from gradfit.model.scores import scores
+from gradfit.sources.gpu import is_gpu_array
 from gradfit.tables import EncodedRows, Encoding, ReadOptions, is_table
 from gradfit.tables.cells import counted, listed, shown
 from gradfit.tables.features import Number, offset_of
@@ -151,8 +153,11 @@ def _array_scores(model: Model, data: Any) -> Array:
             "This model encodes categories or missing values, so it needs a file or a data frame with the columns "
             f"{listed([*map(shown, encoding.columns)])}, not an array."
         )
-    dense, sparse = matrix_parts(data)
-    block = Block(dense, sparse, np.empty(len(dense)))
+    if is_gpu_array(data):
+        block = gpu_block(data)
+    else:
+        dense, sparse = matrix_parts(data)
+        block = Block(dense, sparse, np.empty(len(dense)))
     if block.columns != width:
         hint = " For a single row, pass [row]." if block.columns == 1 and block.rows == width else ""
         raise InputError(f"X has {counted(block.columns, 'column')}, but the model has {width:,}.{hint}")
@@ -161,7 +166,8 @@ def _array_scores(model: Model, data: Any) -> Array:
 
 def _shift(offset: Any, exposure: Any, rows: int) -> Array | None:
     """offset + log(exposure). Unlike a fit, a prediction can use no exposure: its mean is 0."""
-    offset, exposure = row_values("offset", offset, rows), row_values("exposure", exposure, rows)
+    offset = row_values("offset", in_main_memory(offset), rows)
+    exposure = row_values("exposure", in_main_memory(exposure), rows)
     for values, least, rule in (
         (offset, -np.inf, "offset must be finite"),
         (exposure, 0, "exposure must be 0 or more"),
