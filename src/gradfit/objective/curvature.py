@@ -81,7 +81,7 @@ class Hessian:
         size = outputs * width
         matrix = objective.over_tiles(_gram, self.curvature, vectors=outputs, result_size=size * width)
         matrix /= objective.total_weight
-        matrix.reshape(-1)[:: size + 1] += np.tile(objective.ridge, outputs)
+        matrix[np.diag_indices(size)] += np.tile(objective.ridge, outputs)
         return matrix
 
     def times(self, directions: Array) -> Array:

@@ -15,7 +15,7 @@ from gradfit.optimizers.default import lasso
 from gradfit.optimizers.default.audit import Audit, audit
 from gradfit.optimizers.default.diagonal import Diagonal
 from gradfit.optimizers.default.metric import Metric
-from gradfit.optimizers.default.separation import Escape, find_escape
+from gradfit.optimizers.default.separation import Escape, find_escape, separating_iterate
 from gradfit.optimizers.default.steps import Step, backtrack
 from gradfit.optimizers.default.whitening import Whitening
 
@@ -87,6 +87,8 @@ class Descent:
             adrift = slow and self._may_escape and step.excess <= max(self.tol, 1e-9) * self.null_value
             if not self._converged and (step.excess <= goal or adrift):
                 step = self._examine(point, step, goal)
+            elif self._may_escape and point.value * objective.source.rows < 0.1 and objective.loss.classifies:
+                self._escape = separating_iterate(objective, point.theta)
             excess = step.excess
 
             if self._converged:
@@ -175,7 +177,7 @@ class Descent:
             metric.redraw(point.theta)
             return metric.step(point)
         if objective.has_lasso:
-            newton, left = lasso.proximal_newton_step(objective, point, whitening.matrix)
+            newton, left = lasso.proximal_newton_step(objective, point, whitening.matrix, len(whitening.basis))
             rest = Step.downhill(left, whitening.solve(left))
             direction, excess = newton.direction + rest.direction, newton.excess + rest.excess
         else:

@@ -11,7 +11,7 @@ from gradfit.objective.curvature import Hessian
 class Diagonal:
     """Centres each column and scales it to unit curvature: the textbook's feature scaling, weighted by curvature."""
 
-    def __init__(self, hessian: Hessian) -> None:
+    def __init__(self, hessian: Hessian, earlier: Diagonal | None = None) -> None:
         self.hessian = hessian
         self.products = 0  # passes spent in `newton`
         objective = hessian.objective
@@ -22,6 +22,10 @@ class Diagonal:
         self._means = sums / (sums[:, :1] + 1e-300) * objective.free * objective.free[0]
         self._means[:, 0] = 0.0
         spread = np.maximum(squares - self._means * sums, 1e-12 * squares) + objective.ridge
+        if earlier is not None:
+            # A column whose rows are all fitted for now would otherwise invite an enormous step.
+            spread = np.maximum(spread, 0.03 * earlier._spread * sums[:, :1] / earlier._spread[:, :1])
+        self._spread = spread
         self._inverse = np.where(objective.free & (spread > 1e-300), 1 / spread, 0.0)
 
     def solve(self, gradient: Array, moving: Array | None = None) -> Array:

@@ -32,12 +32,12 @@ def orthant_step(objective: Objective, point: Point, diagonal: Diagonal, memory:
     return Step.downhill(subgradient, solution, signs)
 
 
-def proximal_newton_step(objective: Objective, point: Point, hessian: Array) -> tuple[Step, Array]:
+def proximal_newton_step(objective: Objective, point: Point, hessian: Array, rank: int) -> tuple[Step, Array]:
     """The step to the minimum of the quadratic model plus the L1 term, and the model's least subgradient there."""
     theta, gradient = point.theta.ravel(), point.gradient.ravel()
     lasso = np.tile(objective.lasso, len(point.theta))
     free = np.tile(objective.free, len(point.theta)) & (hessian.diagonal() > 0)
-    found = _minimise_model(hessian, gradient, theta, lasso, free)
+    found = _minimise_model(hessian, rank, gradient, theta, lasso, free)
     found[~free & (lasso > 0)] = 0.0
     move = found - theta
     product = hessian @ move
@@ -47,10 +47,10 @@ def proximal_newton_step(objective: Objective, point: Point, hessian: Array) -> 
     return step, left.reshape(objective.shape)
 
 
-def _minimise_model(hessian: Array, gradient: Array, theta: Array, lasso: Array, free: Array) -> Array:
+def _minimise_model(hessian: Array, rank: int, gradient: Array, theta: Array, lasso: Array, free: Array) -> Array:
     """An active-set method that lets many coefficients enter or leave at once. Its solves are of the active size."""
     x, diagonal = theta.copy(), hessian.diagonal()
-    settled = False
+    settled, shed = False, len(x)
     for _ in range(100 + 4 * len(x)):
         slope = gradient + hessian @ (x - theta)
         subgradient = least_subgradient(x, slope, lasso)
@@ -58,7 +58,9 @@ def _minimise_model(hessian: Array, gradient: Array, theta: Array, lasso: Array,
         waiting = np.flatnonzero(free & ~active & (abs(subgradient) > 1e-12 * lasso))
         if settled and not len(waiting):
             break
-        keenest = np.argsort(-(subgradient[waiting] ** 2) / diagonal[waiting])[: max(10, active.sum())]
+        # More active coefficients than the rank can only undo one another, a step at a time.
+        room = max(int(settled), min(max(10, active.sum()), rank - active.sum())) if settled or shed > 1 else 0
+        keenest = np.argsort(-(subgradient[waiting] ** 2) / diagonal[waiting])[:room]
         moving = np.concatenate([np.flatnonzero(active), waiting[keenest]])
         signs = np.sign(np.where(x == 0, -subgradient, x)) * (lasso > 0)
         while True:
@@ -84,4 +86,5 @@ def _minimise_model(hessian: Array, gradient: Array, theta: Array, lasso: Array,
         moves = np.where(lengths >= reach, -start, lengths * move)
         changes = moves @ subgradient[moving] + 0.5 * ((moves @ block) * moves).sum(axis=1)
         x[moving] += moves[changes.argmin()]
+        shed = np.count_nonzero(x[moving] == 0)
     return x

@@ -58,7 +58,7 @@ class Metric:
         hessian = Hessian(self.sample.objective, self.curvature)
         self._measured_at = self.steps
         if self.wide:
-            self.preconditioner = Diagonal(hessian)
+            self.preconditioner = Diagonal(hessian, getattr(self, "preconditioner", None))
             return
         self.memory = Memory()
         self.preconditioner = Whitening(hessian, self.objective.free)
@@ -83,7 +83,8 @@ class Metric:
             return Step.downhill(point.gradient, memory.solve(point.gradient, preconditioner.solve, self.wide))
         if isinstance(preconditioner, Diagonal):
             return lasso.orthant_step(objective, point, preconditioner, memory)
-        return lasso.proximal_newton_step(objective, point, memory.corrected(preconditioner.matrix))[0]
+        hessian = memory.corrected(preconditioner.matrix)
+        return lasso.proximal_newton_step(objective, point, hessian, len(preconditioner.basis))[0]
 
     def after_step(self, before: Point, after: Point, length: float) -> None:
         self.steps += 1

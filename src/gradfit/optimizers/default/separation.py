@@ -46,11 +46,15 @@ class _Anchored:
         return ones * anchored if tile.weights is None else ones * (anchored & (tile.weights > 0))
 
 
+def separating_iterate(objective: Objective, theta: Array) -> Escape | None:
+    """An iterate that puts every row on the right side is its own proof."""
+    return _best(objective, (theta * objective.unpenalised)[None], exact=True)
+
+
 def find_escape(objective: Objective, sampled: Objective, theta: Array, step: Array, wide: bool) -> Escape | None:
     """Look among the directions that leave the anchored rows of ``sampled`` alone, given the Newton step from theta."""
     free = objective.unpenalised
-    # An iterate that fits every row on the right side is its own proof.
-    if escape := _best(objective, (theta * free)[None], exact=True):
+    if escape := separating_iterate(objective, theta):
         return escape
     anchored = Hessian(sampled, _Anchored(objective.loss, theta, step))
     if wide:
