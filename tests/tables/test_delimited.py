@@ -102,6 +102,7 @@ def test_a_name_wins_over_a_position(write):
     path = write("place,0,1,2\n2020-01-01,5,6,7\n2020-01-02,8,9,4\n")
     assert read(path, "1").y.tolist() == read(path, 1).y.tolist() == [6, 9]
     assert read(path, 4).y.tolist() == [7, 4]
+    assert read(write("1950,1960\n3,4\n5,6\n"), "1960").y.tolist() == [4, 6]
 
 
 def test_the_header_that_pandas_gives_unnamed_columns_is_no_row(write):

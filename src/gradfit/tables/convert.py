@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -58,14 +58,21 @@ class Converter:
         refuse(batch, name, np.isinf(values), "is infinite. Correct it, or pass it to --na to count it as missing")
         return values, int(np.count_nonzero(np.isnan(values)))
 
-    def levels(self, cells: Cells) -> tuple[list[str], Array]:
-        """The level that each distinct cell spells, "" if it is missing, and each row's position among them."""
+    def levels(self, cells: Cells, known: Container[str] = ()) -> tuple[list[str], Array]:
+        """The level that each distinct cell spells, "" if it is missing, and each row's position among them.
+
+        Cells that are ``known`` levels need no tidying.
+        """
         texts, codes = cells.distinct()
-        return ["" if text in self.markers else level_of(text) for text in texts], codes
+        return [text if text in known else "" if text in self.markers else level_of(text) for text in texts], codes
 
     def _parsed(self, batch: Batch, name: str, kind: Kind) -> Array:
         cells = batch.columns[name]
         texts, codes = cells.distinct()
+        if kind == "date" and not self.date_format and set(self.markers.spellings).intersection(texts) <= {""}:
+            days = dates.parse_plain_dates(texts)
+            if days is not None:
+                return days[codes]
         texts = [text.strip() for text in texts]
         parse = self._parser(batch, name, kind, texts)
         values = [math.nan if text in self.markers else parse(text) for text in texts]

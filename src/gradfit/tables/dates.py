@@ -2,9 +2,12 @@
 
 import datetime
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
+import numpy as np
+
+from gradfit.arrays import Array
 from gradfit.tables.cells import EPOCH
 
 ORDERS = ("dmy", "mdy", "ymd")
@@ -26,11 +29,12 @@ _ORDERED = [
         r"(?P<m>0?[1-9]|1[0-2])/(?P<y>[12]\d{3})",
         rf"{_WEEKDAY}{_DAY}[-/\s]?{_MONTH}[-/,\s]*(?P<y>\d{{4}}|\d\d)",
         rf"{_WEEKDAY}{_MONTH}[-/\s]{_DAY}[-/,\s]+(?P<y>\d{{4}}|\d\d)",
-        rf"(?P<y>\d{{4}})[-/\s]{_MONTH}[-/\s]{_DAY}",
+        rf"(?P<y>\d{{4}})[-/\s]{_MONTH}(?:[-/\s]{_DAY})?",
         rf"{_MONTH}[-/,\s]+(?P<y>\d{{4}})",
     )
 ]
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?")
+_PLAIN_ISO = re.compile(r"(?:(?:\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?)?\n)*+", re.ASCII)
 
 
 def is_unordered(text: str) -> bool:
@@ -70,6 +74,14 @@ def parse_date(text: str, order: str | None) -> float | None:
     return _assembled(match.groupdict()) if match else None
 
 
+def parse_plain_dates(texts: Sequence[str]) -> Array | None:
+    """All the cells at once if each is empty or an ISO date without a zone, as in most large files. Otherwise None."""
+    if _PLAIN_ISO.fullmatch("\n".join(texts) + "\n"):
+        with suppress(ValueError):
+            return (np.array(texts, "datetime64[us]") - np.datetime64(EPOCH)) / np.timedelta64(1, "D")
+    return None
+
+
 def parse_formatted(text: str, pattern: str) -> float | None:
     try:
         moment = datetime.datetime.strptime(text, pattern)
@@ -100,7 +112,7 @@ def _assembled(parts: dict[str, str]) -> float | None:
     if zone := parts["zone"]:
         hours -= int(zone[0] + "1") * (int(zone[1:3]) + int(zone[3:].lstrip(":") or 0) / 60)
     try:
-        return _days(datetime.datetime(year, month, int(parts.get("d", 1))) + datetime.timedelta(hours=hours))
+        return _days(datetime.datetime(year, month, int(parts.get("d") or 1)) + datetime.timedelta(hours=hours))
     except (ValueError, OverflowError):
         return None
 

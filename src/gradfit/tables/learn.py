@@ -180,10 +180,13 @@ class Learner:
         common = counts >= (self._roles.min_count or 1)
         if not common.any():
             return None
+        in_order = natural_order if len(texts) < 10_000 else _by_length
         reference = min(
-            (texts[at] for at in np.flatnonzero(common & (weights == weights[common].max()))), key=_in_order
+            (texts[at] for at in np.flatnonzero(common & (weights == weights[common].max()))),
+            key=lambda level: (not level, in_order(level)),
         )
-        levels = sorted((texts[at] for at in np.flatnonzero(common) if full or texts[at] != reference), key=_in_order)
+        levels = [texts[at] for at in np.flatnonzero(common).tolist() if full or texts[at] != reference]
+        levels = sorted(filter(None, levels), key=in_order) + [""] * ("" in levels)
         rare = sorted(texts[at] for at in np.flatnonzero(~common & (counts > 0)))
         return Category(name, tuple(levels), reference, tuple(rare)) if levels or rare else None
 
@@ -211,8 +214,9 @@ def _typed(texts: list[str]) -> list[Any]:
     return [int(text) for text in texts] if whole else texts
 
 
-def _in_order(level: str) -> tuple[bool, Any]:
-    return not level, natural_order(level)
+def _by_length(level: str) -> tuple[int, str]:
+    """Nearly the natural order for numbered codes, and far quicker."""
+    return len(level), level
 
 
 def _described(category: Category) -> str:

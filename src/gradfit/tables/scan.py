@@ -108,7 +108,7 @@ class Scan:
                 plain = batch.columns[name].numbers is not None and kind in ("number", "boolean") and not missing
                 untouched &= plain or name == self.plan.target
             elif name not in self.identifiers:
-                columns[name] = self.levels[name].add(*converter.levels(batch.columns[name]))
+                columns[name] = self.levels[name].add(*converter.levels(batch.columns[name], self.levels[name].numbers))
                 self._limit_levels(name)
         self._check_amounts(batch, columns)
         self._check_total(batch, columns)
@@ -157,7 +157,9 @@ class Scan:
         if count <= MAX_LEVELS and held * _BYTES_PER_LEVEL <= self._budget.shares.levels:
             return
         optional = name not in self.categorical and name != self.plan.target
-        if optional and is_identifier(count, int(levels.counts[1:].sum())):
+        rows = int(levels.counts[1:].sum())
+        # A budget mustn't change the model, so under the fixed limit only values that hardly ever repeat will do.
+        if optional and (is_identifier(count, rows) if count > MAX_LEVELS else count > 0.99 * rows):
             self.identifiers.add(name)
             self.levels[name] = Levels()
             return

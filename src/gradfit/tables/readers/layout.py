@@ -176,7 +176,9 @@ class _Top:
                 cell.strip() and cell == other[at] for other in below for at, cell in enumerate(row[: len(other)])
             )
         if not words:
-            return False
+            # A name such as 1960, which the caller used and which is no position, shows a header of numbers.
+            cells = {cell.strip() for cell in row} & self._hints.names
+            return any(cell.isdecimal() and len(cell) < 10 and int(cell) > len(row) for cell in cells)
         numbers = [row[at].strip() for at in self._valued if at < len(row) and self._score(row[at]) > 0]
         if _count_up(numbers) or words > values:
             return True
