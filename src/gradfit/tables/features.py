@@ -55,10 +55,13 @@ class Category:
     def slots(self, levels: Sequence[str]) -> tuple[Array, Array]:
         """For each level, its indicator (-1 for none), and whether training never saw it."""
         known = self._slots
-        found = [known[level] if level in known else self._respelled.get(_plain(level)) for level in levels]
+        found = [known[level] if level in known else self._respelled_slot(level) for level in levels]
         otherwise = len(self.levels) if self.rare else known[self.reference]
         slots = np.array([otherwise if slot is None else slot for slot in found], np.int32)
         return slots, np.array([slot is None for slot in found], bool)
+
+    def _respelled_slot(self, level: str) -> int | None:
+        return self._respelled.get(_plain(level)) if level else None
 
     @cached_property
     def _slots(self) -> dict[str, int]:

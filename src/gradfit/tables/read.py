@@ -114,7 +114,7 @@ def _read_table(source: Input, job: _Job) -> _Stored:
     learned = Learner(scan, roles, split).learn(converter.orders)
     encoding = table_encoding(source, plan, learned, roles, job.options)
     if job.test is not None:
-        _scan_test(scan, encoding, source.array_names, job)
+        scan_test(scan, encoding, source.array_names, job.test, job.options)
     notes = (*table.notes, *plan.notes, *learned.notes)
     encoder = ChunkEncoder(scan, learned, split, roles)
     return _Stored(encoder, split, encoding, sum(scan.sizes) - split.rows, plan.target, learned.labels, notes)
@@ -134,20 +134,20 @@ def table_encoding(source: Input, plan: Plan, learned: Learned, roles: Roles, op
     )
 
 
-def _scan_test(scan: Scan, encoding: Encoding, array_names: dict[str, str], job: _Job) -> None:
-    paired = isinstance(job.test, tuple) and len(job.test) == 2 and is_frame(job.test[0])
-    data, arrays = (job.test[0], {"target": job.test[1]}) if paired else (job.test, {})
+def scan_test(scan: Scan, encoding: Encoding, array_names: dict[str, str], test: Any, options: ReadOptions) -> None:
+    paired = isinstance(test, tuple) and len(test) == 2 and is_frame(test[0])
+    data, arrays = (test[0], {"target": test[1]}) if paired else (test, {})
     if unmatched := array_names.keys() - arrays.keys():
         raise InputError(
             f"The test rows need their own {' and '.join(sorted(unmatched))}. Name a column for it in both tables, or "
             "for the target alone, pass test=(frame, y)."
         )
-    with open_like(encoding, data, job.options, arrays) as source:
+    with open_like(encoding, data, options, arrays) as source:
         if paired:
             own = [f"{name} (column)" if name == scan.plan.target else name for name in source.table.names[:-1]]
             source.table.names = (*own, scan.plan.target)
         features = [feature.name for group in (encoding.numbers, encoding.categories) for feature in group]
-        scan.read(source, converter_like(encoding, source, job.options), features)
+        scan.read(source, converter_like(encoding, source, options), features)
 
 
 class ChunkEncoder:
