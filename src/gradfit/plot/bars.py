@@ -76,4 +76,5 @@ def draw_coefficients(ax: Axes, model: Model, scaled: bool | None = None, most: 
 
 def _interval_ends(model: Model) -> Array | None:
     """(outputs, 1 + columns, 2)."""
-    return None if model.stderr is None else np.reshape(model.intervals(), (*model.parameters.shape, 2))
+    ends = model.intervals()
+    return None if ends is None else ends.reshape(*model.parameters.shape, 2)

@@ -22,14 +22,14 @@ from gradfit.plot.lettering import number, power_of_ten, shown
 from gradfit.plot.motion import Mover, trail
 from gradfit.plot.options import Range, View
 from gradfit.plot.planes import Plane, choose_plane
-from gradfit.plot.relief import NODES, Relief, choose_window, relief_of
+from gradfit.plot.relief import NODES, Proportions, Relief, choose_window, relief_of
 from gradfit.plot.runs import destination, path_of, readable_rows, run_name, runs_of, spaced, training_of
 from gradfit.plot.terrain import Terrain
 from gradfit.tables.cells import counted
 
 # Darker is deeper. Lightness alone carries the value, which leaves the hues to the paths.
-_WATER = LinearSegmentedColormap.from_list("water", ["#17456e", "#3479a8", "#7db4d1", "#c5dfea", "#f7fafb"])
-_STONE = LinearSegmentedColormap.from_list("stone", ["#8793a1", "#c3cad2", "#fafbfc"])
+_WATER = LinearSegmentedColormap.from_list("water", ["#123c63", "#2f73a3", "#6fabcc", "#b7d7e6", "#f3f8fa"])
+_STONE = LinearSegmentedColormap.from_list("stone", ["#66758a", "#b4bfcc", "#fafbfc"])
 _HALO = [withStroke(linewidth=3.2, foreground="white")]
 _MOST_POINTS = 4000
 _MOST_DOTS = 60
@@ -71,7 +71,7 @@ def draw_surface(
     view: View,
     plane: Plane | None = None,
     title: str = "Loss surface",
-    same_units: bool | None = None,
+    proportions: Proportions | None = None,
     name_runs: bool = True,
 ) -> list[Mover]:
     plane = plane or plane_for(runs, view)
@@ -83,8 +83,7 @@ def draw_surface(
         points[rows < readable_rows(model)] if len(models) == 1 or model.status != "diverged" else points[:1]
         for model, (rows, points) in zip(models, tracks, strict=True)
     ]
-    same_units = not plane.absolute if same_units is None else same_units
-    window = choose_window(terrain, np.concatenate(framed), view, same_units)
+    window = choose_window(terrain, np.concatenate(framed), view, proportions or _proportions(models, plane))
     has_optimum = all(model.status != "no_optimum" for model in models)
     height = f"Objective above {'the optimum' if has_optimum else 'the lowest reached'}"
     centre, labels = terrain.centre, plane.labels
@@ -99,7 +98,7 @@ def draw_surface(
 
     movers, entries = _draw_paths(ax, runs, tracks, window)
     if has_optimum:
-        star = ax.plot(*centre, "*", ms=15, mfc=style.YELLOW, mec=style.INK, mew=0.8, zorder=style.FRONT)[0]
+        star = ax.plot(*centre, "*", ms=18, mfc=style.YELLOW, mec=style.INK, mew=0.8, zorder=style.FRONT)[0]
         entries.append((star, "optimum"))
     covered = [np.linspace(points[:-1], points[1:], 12).reshape(-1, 2) for _, points in tracks]
     entries = entries if name_runs or len(models) == 1 else entries[len(models) :]
@@ -117,6 +116,13 @@ def draw_surface(
     return movers
 
 
+def _proportions(models: Sequence[Model], plane: Plane) -> Proportions:
+    if not plane.absolute:
+        return "equal" if len(models) == 1 else "loose"
+    # A run on raw columns feels the bowl as it is in the data's units. Any other has made it round.
+    return "true" if any(model.optimizer and not model.optimizer.scale for model in models) else "round"
+
+
 def _track(model: Model, plane: Plane) -> tuple[Array, Array]:
     """Rows of the history and their coordinates. A diverged path is cut soon after it leaves any sensible window."""
     path, readable = path_of(model), readable_rows(model)
@@ -130,7 +136,8 @@ def _fill(ax: Axes, relief: Relief, colours: LinearSegmentedColormap, label: str
     roots, cuts = np.sqrt(relief.excess.clip(0, 4 * levels[-1])), np.sqrt(levels)
     shades = colours(np.linspace(0, 1, len(levels) + 1))
     ax.contourf(relief.x, relief.y, roots, [-cuts[0], *cuts, 3 * cuts[-1]], colors=shades)
-    ax.contour(relief.x, relief.y, roots, cuts, colors="white", linewidths=0.5, alpha=0.55)
+    fading = [(1, 1, 1, alpha) for alpha in np.linspace(0.15, 0.9, len(cuts))]  # a thin valley's floor must stay dark
+    ax.contour(relief.x, relief.y, roots, cuts, colors=fading, linewidths=0.5)
 
     low, high = math.log10(levels[0]), math.log10(levels[-1])
     margin = (high - low) / (len(levels) - 1)
@@ -165,24 +172,44 @@ def _draw_paths(
         look: dict[str, Any] = style.run_style(run, model, alone)
         x, y = points.T
         noisy = model.optimizer is not None and model.optimizer.batch_size is not None and len(rows) > _MOST_DOTS
-        # A noisy path is a thicket, so it goes thin and underneath.
-        weight = {"lw": 0.7, "alpha": 0.85, "zorder": 2.5} if noisy else {"lw": 1.7, "zorder": 3}
+        # Racers often share a road, so each is thinner than the one beneath it. A noisy path is thinnest.
+        weight: dict[str, Any] = (
+            {"lw": 0.9, "zorder": 3.2}
+            if noisy
+            else {"lw": 1.7 if alone else 3 - 1.8 * run / (len(runs) - 1), "zorder": 3}
+        )
         line = ax.plot([], [], **look, **weight, path_effects=_HALO if alone and not noisy else None)[0]
         movers.append(trail(line, rows, x, y, run))
         if not noisy and (alone or len(rows) <= _MOST_DOTS):
             dotted = _distinct_steps(points, window)
             dots = ax.plot([], [], "o", ms=4, mfc=look["color"], mec="white", mew=0.6, zorder=3.5)[0]
             movers.append(trail(dots, rows[dotted], x[dotted], y[dotted], run))
-        tip = ax.plot([], [], "o", ms=6.5 if alone else 5.5, mfc=look["color"], mec="white", mew=1, zorder=5)[0]
+        tip = ax.plot([], [], "o", ms=6 if alone else 5.5, mfc=look["color"], mec="white", mew=1, zorder=5)[0]
         movers.append(trail(tip, rows, x, y, run, tip_only=True))
         if not alone:
             entries.append((line, shown(name) + " (diverged)" * (model.status == "diverged")))
         elif model.status != "diverged":
             entries.append((tip, "end"))
+        else:
+            _number_steps(ax, model, rows, points, window)
     starts = np.array([points[0] for _, points in tracks])
     start = ax.plot(*starts.T, "s", ms=7, mfc="white", mec=style.INK, mew=1.2, zorder=style.FRONT)[0]
     entries.insert(0 if alone else len(entries), (start, "start"))
     return movers, entries
+
+
+def _number_steps(ax: Axes, model: Model, rows: Array, points: Array, window: Array) -> None:
+    """A diverging path crosses itself, so its last steps in view say which they are."""
+    inside = ((points >= window[:, 0]) & (points <= window[:, 1])).all(axis=1) & (rows > 0)
+    for row, point in list(zip(rows[inside], points[inside], strict=True))[-3:]:
+        side = -1 if point[0] > window[0].mean() else 1
+        look: dict[str, Any] = {
+            "ha": "right" if side < 0 else "left",
+            "va": "center",
+            "size": 8.5,
+            "path_effects": _HALO,
+        }
+        ax.annotate(f"step {model.history.step[row]:,}", point, (7 * side, 0), textcoords="offset points", **look)
 
 
 def _distinct_steps(points: Array, window: Array) -> Array:

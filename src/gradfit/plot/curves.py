@@ -56,7 +56,7 @@ def draw_curves(
         look = dict(looks[name]) if looks else style.run_style(run, model, alone)
         few = len(rows) <= 40 and (alone or model.optimizer is None)
         noisy = model.optimizer is not None and model.optimizer.batch_size is not None and not few
-        line = ax.plot([], [], **look, lw=1.0 if noisy else 1.9, marker="o" * few, ms=3.5, zorder=3 - 0.5 * noisy)[0]
+        line = ax.plot([], [], **look, lw=1.0 if noisy else 1.7, marker="o" * few, ms=3.5, zorder=3 - 0.5 * noisy)[0]
         tip = ax.plot([], [], "o", ms=6.5 if alone else 5.5, mfc=look["color"], mec="white", mew=1, zorder=4)[0]
         movers += [trail(line, rows, x, excess, run), trail(tip, rows, x, excess, run, tip_only=True)]
         diverged = model.status == "diverged"
@@ -70,7 +70,7 @@ def draw_curves(
     ax.set_yscale("log")
     ax.set_ylim(low / 10**margin, high * 10**margin)
     style.label_decades(ax.yaxis)
-    _set_clock(ax, times, whole=attribute == "step", alone=alone)
+    _set_clock(ax, times, attribute, alone)
     if low <= floor:
         ax.axhline(floor, color=style.GREY, lw=0.8, ls=":")
         ax.annotate("rounding error", (0.02, floor), (0, 3), ("axes fraction", "data"), "offset points", size=8)
@@ -79,7 +79,7 @@ def draw_curves(
         gap = f", with a relative gap of {model.gap:.1e}" if model.status in ("converged", "unfinished") else ""
         caption = caption or model.status.replace("_", " ").capitalize() + gap * (1e-15 < model.gap < np.inf)
     else:
-        style.legend(ax, entries, "lower left", above=0.07 * (low <= floor))
+        style.legend(ax, entries, "best")
     known = all(_optimum(model) is not None and model.status != "no_optimum" for model in runs.values())
     style.finish(ax, title, caption, x_label, f"Objective above {'the optimum' if known else 'the lowest reached'}")
     return movers
@@ -115,7 +115,7 @@ def _optimum(model: Model) -> float | None:
 def _affordable_rows(model: Model, budget: int) -> Array:
     """The ends of epochs are known. Steps inside them cost a pass each, so on much data only a few are shown."""
     history = model.history
-    known = np.searchsorted(history.step, history.known().step)
+    known: Array = np.searchsorted(history.step, history.known().step)
     rows = known[spaced(len(known), _MOST_POINTS)]
     if len(known) == len(history) or model.training is None:
         return rows
@@ -127,15 +127,15 @@ def _affordable_rows(model: Model, budget: int) -> Array:
     return np.union1d(rows, (np.geomspace(1, len(history), max(extra, 8)) - 1).round().astype(np.intp))
 
 
-def _set_clock(ax: Axes, times: list[Array], whole: bool, alone: bool) -> None:
+def _set_clock(ax: Axes, times: list[Array], attribute: str, alone: bool) -> None:
     """Logarithmic where the run is long or the racers are far apart, with room for 0."""
     end = max(float(x[-1]) for x in times) or 1.0
     first = min((float(x[x > 0][0]) for x in times if x[-1] > 0), default=end)
     if end < (2000 if alone else 60) * first:
         ax.set_xlim(-0.03 * end, 1.03 * end)
-        ax.locator_params(axis="x", nbins=6, integer=whole)
+        ax.locator_params(axis="x", nbins=6, integer=attribute == "step")
         return
-    unit = 10.0 ** np.ceil(np.log10(max(first, end * (1e-6 if whole else 1e-4))) - 1e-9)
+    unit = 1.0 if attribute != "seconds" and end >= 10 else 10.0 ** np.ceil(np.log10(max(first, 1e-4 * end)))
     ax.set_xscale("symlog", linthresh=unit, linscale=0.6)
     ax.set_xlim(-0.15 * unit, 1.4 * end)
     style.label_decades(ax.xaxis)

@@ -13,7 +13,6 @@ from gradfit.losses import LogLinkLoss, SquaredHinge
 from gradfit.plot import style
 from gradfit.plot.lettering import shown
 from gradfit.plot.motion import Mover, follower
-from gradfit.plot.runs import destination
 from gradfit.plot.samples import Sample
 
 _BINS = 10
@@ -37,14 +36,13 @@ def draw_predictions(top: Axes, bottom: Axes, sample: Sample) -> list[Mover]:
     def binned(parameters: Array) -> tuple[Array, Array]:
         return binned_means(predictions(parameters)[0], y, sample.weights)
 
-    # The frame is set by where the run was heading, so that a bad fit looks bad.
-    mean, residual = residuals(destination(model))
+    mean, residual = np.hstack([residuals(each) for each in sample.framed])
     x_range = style.limits(mean)
-    movers = []
+    movers: list[Mover] = []
     for ax, points in ((top, predictions), (bottom, residuals)):
         movers.append(follower(ax.plot([], [], **style.dots(len(y)))[0], sample, points))
         ax.set_xlim(x_range)
-    top.set_ylim(style.limits(np.append(y, x_range)))
+    top.set_ylim(style.limits(np.append(y, mean)))
     bottom.set_ylim(style.limits(np.append(residual, -0.3 * residual)))
     entries: list[tuple[Artist, str]] = [(top.plot(x_range, x_range, color=style.INK, lw=1.1, ls="--")[0], "perfect")]
     bottom.axhline(0, color=style.INK, lw=1.1, ls="--")
@@ -53,7 +51,7 @@ def draw_predictions(top: Axes, bottom: Axes, sample: Sample) -> list[Mover]:
         movers.append(follower(line, sample, binned))
         entries.append((line, "mean of each tenth"))
     style.legend(top, entries, "upper left")
-    style.finish(top, "Predicted against actual", sample.caption, f"Predicted {target}", f"Actual {target}")
+    style.finish(top, "Predicted against actual", sample.caption, f"Predicted {target}", "Actual")
     style.finish(bottom, "Residuals", "", f"Predicted {target}", "Deviance residual" if log_link else "Residual")
     return movers
 
@@ -83,10 +81,11 @@ def draw_ranking(top: Axes, bottom: Axes, sample: Sample) -> list[Mover]:
         marks = bottom.plot([], [], color=colour, lw=1.6, marker=style.MARKERS[index], ms=4.5)[0]
         movers += [curve, follower(marks, sample, partial(calibration, code))]
         false, true = curve.at(sample.last_row)
-        entries.append((curve.line, f"{shown(classes[code])}: area {np.trapezoid(true, false):.2f}"))
+        name = f"{shown(classes[code])}: " * (len(codes) > 1)
+        entries.append((curve.line, f"{name}area {np.trapezoid(true, false):.2f}"))
     top.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     style.legend(top, entries, "lower right", columns=1 + (len(entries) > 3))
-    predicted, observed = np.hstack([calibration(code, destination(model)) for code in codes])
+    predicted, observed = np.hstack([calibration(code, each) for code in codes for each in sample.framed])
     both = style.limits(np.concatenate([[0.0], observed, () if hinge else predicted]))
     bottom.set(xlim=style.limits(predicted) if hinge else both, ylim=both)
     for ax in (top,) if hinge else (top, bottom):

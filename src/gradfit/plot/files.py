@@ -32,7 +32,7 @@ def save(
     racing = isinstance(model, Comparison)
     kind = file_format(path, figure, COMPARISON_FIGURES if racing else MODEL_FIGURES)
     name = "race" if racing and kind == "gif" and figure == "overview" else figure
-    scene = scene_of(model, name, View(axes, x_range, y_range, against))
+    scene = scene_of(model, name, View(axes, x_range, y_range, against), replayed=kind == "gif")
     with replacing(path) as file:
         if kind == "gif":
             from gradfit.plot.replay import write_gif

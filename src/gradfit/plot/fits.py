@@ -15,7 +15,7 @@ from gradfit.errors import InputError
 from gradfit.losses import LogLinkLoss, SquaredHinge
 from gradfit.model.result import Model
 from gradfit.plot import style
-from gradfit.plot.diagnostics import draw_predictions, draw_ranking
+from gradfit.plot.diagnostics import binned_means, draw_predictions, draw_ranking
 from gradfit.plot.lettering import number, shown
 from gradfit.plot.motion import Mover, follower
 from gradfit.plot.runs import destination, training_of
@@ -48,22 +48,28 @@ def panels_of(model: Model) -> int:
     return 1 if columns in (1, 2) and plain else 2
 
 
-def draw_fit(panels: Sequence[Axes], model: Model) -> list[Mover]:
+def draw_fit(panels: Sequence[Axes], model: Model, replayed: bool = False) -> list[Mover]:
+    """A fit that will be ``replayed`` leaves room for where the line starts."""
+    regression, columns = model.classes is None, _varying(model)
     with np.errstate(all="ignore"):
-        if len(panels) == 2 and model.classes is not None:
-            return draw_ranking(*panels, sample_of(model, _RANKED_ROWS))
-        if len(panels) == 2:
-            return draw_predictions(*panels, sample_of(model, _DOTS))
-        columns = _varying(model)
-        draw = _draw_boundary if len(columns) == 2 else _draw_line if model.classes is None else _draw_probabilities
-        return draw(panels[0], sample_of(model, _DOTS), *columns)
+        if len(panels) == 1 and len(columns) == 2:
+            return _draw_boundary(panels[0], sample_of(model, _DOTS), *columns)
+        if len(panels) == 1 and regression:
+            return _draw_line(panels[0], sample_of(model, _DOTS), columns[0], replayed)
+        if len(panels) == 1:
+            return _draw_probabilities(panels[0], sample_of(model, _DOTS), columns[0])
+        sample = sample_of(model, _DOTS if regression else _RANKED_ROWS)
+        movers = (draw_predictions if regression else draw_ranking)(panels[0], panels[1], sample)
+    if panels[0].get_position().y1 == panels[1].get_position().y1:
+        style.level_titles(*panels)
+    return movers
 
 
 def _varying(model: Model) -> Array:
     return np.flatnonzero(training_of(model, "fit").problem.objective.free[1:])
 
 
-def _draw_line(ax: Axes, sample: Sample, column: int) -> list[Mover]:
+def _draw_line(ax: Axes, sample: Sample, column: int, replayed: bool) -> list[Mover]:
     model, loss = sample.model, sample.model.loss_function
     x, y, offset = sample.column(column), sample.y, sample.block.offset
     name, target = shown(model.column_names[column]), shown(model.target)
@@ -72,19 +78,25 @@ def _draw_line(ax: Axes, sample: Sample, column: int) -> list[Mover]:
         y = y * np.exp(-offset) if log_link else y - offset
         y_label += " per unit of exposure" if model.exposure else " / exp(offset)" if log_link else " − offset"
     ax.plot(x, y, **style.dots(len(x)))
-    ax.set(xlim=style.limits(x), ylim=style.limits(y, 0.08))
-    grid = np.linspace(*ax.get_xlim(), 120 if log_link else 2)
+    ax.set_xlim(style.limits(x))
+    grid = np.linspace(*ax.get_xlim(), 121 if log_link else 3)
 
     def curve(parameters: Array) -> tuple[Array, Array]:
         return grid, loss.mean(parameters[0, 0] + parameters[0, 1 + column] * grid)
 
+    middle = len(grid) // 2
+    heights = [curve(each)[1][middle] for each in sample.framed]
+    if replayed:
+        heights.append(np.clip(curve(sample.parameters(0))[1][middle], *style.limits(y, 0.6)))
+    ax.set_ylim(style.limits(np.append(y, heights), 0.08))
     movers, entries = _draw_course(ax, sample, curve)
     intercept, slope = sample.parameters(sample.last_row)[0, [0, 1 + column]]
-    style.legend(ax, entries, "upper left" if destination(model)[0, 1 + column] >= 0 else "upper right")
-    score = f"{number(slope)} × {name}"
+    if len(entries) > 1:
+        style.legend(ax, entries, "upper left" if destination(model)[0, 1 + column] >= 0 else "upper right")
+    score = f"{number(slope)}·{name}"
     if model.has_intercept:
-        score = f"{number(intercept)} {'−' if slope < 0 else '+'} {number(abs(slope))} × {name}"
-    formula = f"{y_label} = exp({score})" if log_link else f"{y_label} = {score}"
+        score = f"{number(intercept)} {'−' if slope < 0 else '+'} {number(abs(slope))}·{name}"
+    formula = f"{'Ends at ' * replayed}{y_label} = {f'exp({score})' if log_link else score}"
     style.finish(ax, "Fit", style.joined(formula * (model.status != "diverged"), sample.caption), name, y_label)
     return movers
 
@@ -107,6 +119,9 @@ def _draw_probabilities(ax: Axes, sample: Sample, column: int) -> list[Mover]:
         ax.axhline(0 if hinge else 0.5, color=style.GREY, lw=0.8, ls=":")
         movers, lines = _draw_course(ax, sample, curve, style.INK)
         entries += lines
+        if not hinge and len(x) >= 100:
+            shares = ax.plot(*binned_means(x, sample.y, sample.weights), "D", color=style.GREEN, mec="white", ms=6)[0]
+            entries.append((shares, "observed share"))
     else:
         movers = [
             follower(ax.plot([], [], color=colour, lw=2.2)[0], sample, lambda at, k=output: curve(at, k))  # type: ignore[misc]
@@ -115,7 +130,7 @@ def _draw_probabilities(ax: Axes, sample: Sample, column: int) -> list[Mover]:
     ax.set_ylim((-1.6, 1.6) if hinge else (min(bands) - 0.06, 1.11))
     if not hinge:
         ax.set_yticks(np.linspace(0, 1, 5))
-    style.legend(ax, entries, "center right")
+    style.legend(ax, entries, "best")
     event = f"{shown(model.target)} = {shown(classes[1])}" if binary else f"each {shown(model.target)}"
     y_label = f"Score for {event}" if hinge else f"Probability of {event}"
     style.finish(ax, "Fit", sample.caption, shown(model.column_names[column]), y_label)
@@ -130,8 +145,8 @@ def _draw_boundary(ax: Axes, sample: Sample, first: int, second: int) -> list[Mo
     ax.set(xlim=window[0], ylim=window[1])
     movers, lines = _draw_course(ax, sample, lambda at: _borders(at[:, [0, 1 + first, 1 + second]], window), style.INK)
     style.legend(ax, entries + lines, style.emptiest_corner(np.column_stack([x, y]), window))
-    names = [shown(model.column_names[column]) for column in (first, second)]
-    style.finish(ax, "Decision boundary", sample.caption, *names)
+    x_label, y_label = (shown(model.column_names[column]) for column in (first, second))
+    style.finish(ax, "Decision boundary", sample.caption, x_label, y_label)
     return movers
 
 

@@ -42,9 +42,16 @@ def trail(line: Line2D, rows: Array, x: Array, y: Array, run: int = 0, tip_only:
     """The points that belong to these rows of the history, as far as they have been reached, or the last of them."""
 
     def at(position: float) -> tuple[Array, Array]:
-        passed = 0 if tip_only else np.searchsorted(rows, position)
-        tip_x, tip_y = np.interp(position, rows, x), np.interp(position, rows, y)
-        return np.append(x[:passed], tip_x), np.append(y[:passed], tip_y)
+        passed = int(np.searchsorted(rows, position))
+        ends = slice(max(passed - 1, 0), passed + 1)
+        tip = np.array([x[ends][-1], y[ends][-1]])
+        if rows[ends][0] < position < rows[ends][-1] and line.axes is not None:
+            # The way between two points is straight on the page, whatever the axes' scales.
+            scale = line.axes.transScale
+            left, right = scale.transform(np.column_stack([x[ends], y[ends]]))
+            tip = scale.inverted().transform(left + np.interp(position, rows[ends], (0, 1)) * (right - left))
+        shown = slice(0 if tip_only else passed)
+        return np.append(x[shown], tip[0]), np.append(y[shown], tip[1])
 
     mover = Mover(line, at, run, tip_only)
     mover.move_to(rows[-1])

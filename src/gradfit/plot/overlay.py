@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,10 @@ def _pens(line: Line2D) -> list[tuple[Any, list[dict[str, Any]]]]:
     if line.get_marker() not in ("None", ""):
         size, edge = line.get_markersize(), line.get_markeredgewidth()
         rim = [pen(line.get_markeredgecolor(), size + edge)] if edge else []
-        pens.append((_dotted, [*rim, pen(line.get_markerfacecolor(), size - edge)]))
+        # One stroke doesn't darken where it crosses itself, so faint dots are dealt among several.
+        hands = 1 if line.get_alpha() is None else 5
+        face = pen(line.get_markerfacecolor(), size - edge)
+        pens += [(partial(_dotted, slice(hand, None, hands)), [*rim, face]) for hand in range(hands)]
     return pens
 
 
@@ -78,7 +82,8 @@ def _joined(points: Array) -> str:
     return "".join(f"{command}{x:g} {y:g}" for command, (x, y) in zip(commands, points[drawn].tolist(), strict=True))
 
 
-def _dotted(points: Array) -> str:
+def _dotted(part: slice, points: Array) -> str:
     """A stroke of no length with round ends is a dot. Each is placed from the one before, which takes fewest digits."""
+    points = points[part]
     spots = np.unique(points[(abs(points) < _FAR).all(axis=1)].round().astype(np.int64), axis=0)
     return "".join(f"m{x} {y}h0" for x, y in np.diff(spots, axis=0, prepend=0).tolist())

@@ -48,15 +48,11 @@ def report(
 
 
 def _fit(model: Model, view: View) -> dict[str, Any]:
-    parts = outline(model.detached(), _MOST_ROWS)
+    parts = outline(model, _MOST_ROWS)
+    name, description, notes = "overview", "The fit, the surface and the loss curve", parts.notes
     if model.training is None:
-        replay = replay_of(scene_of(model, "loss", view), "The loss curve")
-        notes = [*parts.notes, "The fit and the surface are left out: a loaded model doesn't carry its data."]
-    else:
-        replay, notes = (
-            replay_of(scene_of(model, "overview", view), "The fit, the surface and the loss curve"),
-            parts.notes,
-        )
+        name, description = "loss", "The loss curve"
+        notes = [*notes, "The fit and the surface are left out: a loaded model doesn't carry its data."]
     sizes = {"coefficients": "The largest coefficients"} if len(model.column_names) > 1 else {}
     penalty = {"path": "The regularisation path", "validation": "The validation curve"} if model.validation else {}
     return {
@@ -64,7 +60,7 @@ def _fit(model: Model, view: View) -> dict[str, Any]:
         "status": model.status,
         "message": model.message,
         "facts": [(title, text) for title, text in parts.facts if title],
-        "replay": replay,
+        "replay": replay_of(scene_of(model, name, view, replayed=True), description),
         "sections": [
             _section("Metrics", parts.metrics, model, {}),
             _section("Coefficients", parts.coefficients, model, {} if model.status == "diverged" else sizes),

@@ -49,7 +49,7 @@ def overview(
     return _descent(model, view, None if ax is None else style.axes_for(ax, 3), for_file=False).figure
 
 
-def scene_of(subject: Model | Comparison, name: str, view: View) -> Scene:
+def scene_of(subject: Model | Comparison, name: str, view: View, replayed: bool = False) -> Scene:
     """The figure with this name, outside pyplot."""
     runs = runs_of(subject)
     models = list(runs.values())
@@ -66,10 +66,10 @@ def scene_of(subject: Model | Comparison, name: str, view: View) -> Scene:
             return Scene(style.figure_of(pair[0]), models, races.draw_race(pair, subject, view))
         return Scene((races.rates if name == "rates" else races.scaling)(subject, pair))
     if name == "overview":
-        return _descent(subject, view, None, for_file=True)
+        return _descent(subject, view, None, for_file=True, replayed=replayed)
     if name == "fit":
         panels = _row(panels_of(subject))
-        return Scene(style.figure_of(panels[0]), models, draw_fit(panels, subject))
+        return Scene(style.figure_of(panels[0]), models, draw_fit(panels, subject, replayed))
 
     from gradfit.plot import bars, penalties
 
@@ -83,14 +83,14 @@ def _row(count: int, height: float = style.PANEL[1]) -> list[Axes]:
     return style.new_row(count, height, for_file=True)
 
 
-def _descent(model: Model, view: View, given: Sequence[Axes] | None, for_file: bool) -> Scene:
+def _descent(model: Model, view: View, given: Sequence[Axes] | None, for_file: bool, replayed: bool = False) -> Scene:
     runs = runs_of(model)
     split = panels_of(model)
     if given is not None:
         fit, (surface, curve) = style.axes_for(given[0], split), given[1:]
     else:
         # Placed by hand: an automatic layout draws everything twice more, and takes longer than the rest together.
-        figure = style.new_figure(3 * _SLOT + 0.3, _HEIGHT, for_file, layout=None)
+        figure = style.new_figure(3 * _SLOT + 0.3, _HEIGHT, for_file, layout="none")
 
         def place(left: float, bottom: float = 0.62, height: float = 3.5) -> Axes:
             width = figure.get_figwidth()
@@ -98,7 +98,8 @@ def _descent(model: Model, view: View, given: Sequence[Axes] | None, for_file: b
 
         fit = [place(0.95)] if split == 1 else [place(0.95, 2.57, 1.55), place(0.95, 0.62, 1.1)]
         surface, curve = place(5.8), place(11.3)
-    movers = [*draw_fit(fit, model), *draw_surface(surface, runs, view), *draw_curves(curve, runs, view)]
+    movers = [*draw_fit(fit, model, replayed), *draw_surface(surface, runs, view), *draw_curves(curve, runs, view)]
+    style.level_titles(fit[0], surface, curve)
     return Scene(style.figure_of(surface), [model], movers)
 
 

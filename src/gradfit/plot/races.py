@@ -56,7 +56,7 @@ def rates(comparison: Comparison, ax: Axes | Sequence[Axes] | None = None) -> Fi
         # Slow ones, quick ones, and both sides of the limit.
         aims = np.array([0.01, 0.1, 0.5, 0.95, 1.05]) * (sweep.limit if sweep.limit < every[-1] else every[-1] / 2)
         picked = np.unique(every[abs(np.log(every / aims[:, None])).argmin(axis=1)])
-    runs = {f"lr = {lr:.4g}": sweep.runs[lr] for lr in picked}
+    runs = {f"lr = {lr:g}": sweep.runs[lr] for lr in picked}
     colours = (style.SKY, style.BLUE, style.GREEN, style.ORANGE, style.VERMILION, style.PURPLE)
     looks = {name: {"color": colour} for name, colour in zip(runs, colours, strict=False)}
     draw_curves(panels[0], runs, View(against="steps"), "Learning rates", "Batch gradient descent", looks)
@@ -94,14 +94,16 @@ def scaling(comparison: Comparison, ax: Axes | Sequence[Axes] | None = None) -> 
         condition, scaled = comparison.conditions[name], name == "scaled"
         title = f"{name.capitalize()} columns" + (f": condition number {number(condition)}" if condition else "")
         plane = _own_plane(model, comparison.landscapes[name], scaled)
-        draw_surface(panel, {run_name(model): model}, View(), plane, title, same_units=scaled)
+        draw_surface(panel, {run_name(model): model}, View(), plane, title, "true")
     return style.figure_of(panels[0])
 
 
 def draw_race(panels: Sequence[Axes], comparison: Comparison, view: View) -> list[Mover]:
     runs = runs_of(comparison)
     movers = draw_surface(panels[0], runs, view, title="The race", name_runs=False)
-    return movers + draw_curves(panels[1], runs, view, "Loss curves", "All from the same start")
+    movers += draw_curves(panels[1], runs, view, "Loss curves", "All from the same start")
+    style.level_titles(*panels)
+    return movers
 
 
 def _pair(comparison: Comparison, ax: Axes | Sequence[Axes] | None) -> list[Axes]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -12,9 +13,15 @@ from gradfit.plot.options import View
 from gradfit.plot.terrain import Terrain
 
 NODES = 200
-_LEAST_NODES = 45
-_BUDGET = 16_000_000  # losses evaluated for one surface
+_LEAST_NODES = 41
+_BUDGET = 8_000_000  # losses evaluated for one surface
 _DECADES = 7
+_SHAPE = np.array([1.1, 1.0])  # a panel's width and height
+_THINNEST = 12.0  # a valley's length over its width, beyond which true proportions would show only a line
+
+# equal: a unit is as long on both axes.   true:  the same, as far as the valley stays visible.
+# round: the units are unrelated.          loose: the second axis is stretched to part the paths.
+Proportions = Literal["equal", "true", "round", "loose"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,32 +34,45 @@ class Relief:
     levels: Array
 
 
-def choose_window(terrain: Terrain, points: Array, view: View, same_units: bool) -> Array:
+def choose_window(terrain: Terrain, points: Array, view: View, proportions: Proportions) -> Array:
     """(axes, 2): the low and high ends. It holds the points and the optimum, and enough around it to show the bowl."""
-    centre, curvature = terrain.centre, terrain.curvature
+    centre, steepness = terrain.centre, np.sqrt(np.diag(terrain.curvature))
+    steepness = steepness if steepness.all() else np.ones(len(centre))
     low, high = np.minimum(points.min(axis=0), centre), np.maximum(points.max(axis=0), centre)
-    reach = high - low
-    steepness = np.sqrt(np.diag(curvature))
-    if not (reach > 1e-9 * abs(centre)).any():
-        # The run never moved, so show where the objective doubles.
-        reach = np.where(steepness > 0, math.sqrt(2 * terrain.value or 1.0) / np.maximum(steepness, 1e-300), 1.0)
-    if same_units:
-        reach = np.maximum(reach, 0.6 * reach.max())
-    elif steepness.all() and len(centre) == 2:
-        # A round bowl should look round. A slanting valley keeps the path's own box, which shows its crawl.
-        slanted = abs(curvature[0, 1]) > 0.5 * steepness.prod()
-        reach = np.maximum(reach, (reach * steepness).max() / steepness * (0.002 if slanted else 0.75))
-    reach = np.where(reach > 0, reach, np.maximum(abs(centre), 1.0))
-    low, high = (
-        np.minimum(low - 0.12 * reach, centre - 0.4 * reach),
-        np.maximum(high + 0.12 * reach, centre + 0.4 * reach),
-    )
-    spare = np.maximum(1.4 * reach - (high - low), 0) / 2
-    window = np.stack([low - spare, high + spare], axis=1)
+    moved = high - low > 1e-9 * abs(centre)
+    # Along an axis that the run never moved on, show as much of a climb as along the other, or else a doubling.
+    climb = ((high - low) * steepness).max() if moved.any() else math.sqrt(2 * terrain.value) or 1.0
+    reach = np.where(moved, high - low, np.maximum(climb / steepness, 1e-9 * abs(centre)))
+    low = np.minimum(low - 0.12 * reach, centre - 0.4 * reach)
+    high = np.maximum(high + 0.12 * reach, centre + 0.4 * reach)
+    size = np.maximum(high - low, 1.4 * reach)
+    if len(centre) == 2:
+        size = _proportioned(size, steepness, abs(terrain.curvature[0, 1]) / steepness.prod(), proportions)
+    window = (low + high)[:, None] / 2 + size[:, None] * (-0.5, 0.5)
     for axis, given in enumerate((view.x_range, view.y_range)[: len(window)]):
         if given is not None:
             window[axis] = given
     return window
+
+
+def _proportioned(size: Array, steepness: Array, slant: float, proportions: Proportions) -> Array:
+    """The window's size, widened along one axis so that the bowl has its right shape."""
+
+    def evened(measure: Array) -> Array:
+        return (size * measure / _SHAPE).max() * _SHAPE / measure
+
+    if proportions == "loose":
+        return np.maximum(size, 0.4 * size.max())
+    if proportions == "equal":
+        return evened(np.ones(2))
+    if slant > 0.5:
+        return size  # the valley shows in any proportions, and the path's own box shows its crawl
+    if proportions == "round":
+        return evened(steepness)
+    ratios = steepness / steepness.min()
+    if ratios.max() <= _THINNEST:
+        return evened(np.ones(2))
+    return np.where(ratios > 1, evened(steepness / ratios.clip(max=_THINNEST)), size)
 
 
 def relief_of(terrain: Terrain, window: Array) -> Relief:
@@ -68,7 +88,7 @@ def relief_of(terrain: Terrain, window: Array) -> Relief:
 
 
 def _mesh(terrain: Terrain, window: Array, nodes: int) -> Array:
-    """(nodes, nodes, 2). Its lines follow the valley and crowd toward its floor, which an even grid would leave ragged."""
+    """(nodes, nodes, 2). Its lines follow the valley and crowd to its floor, which an even grid leaves ragged."""
     size = window[:, 1] - window[:, 0]
     centre = (terrain.centre - window[:, 0]) / size  # from here on the window is the unit square
     form = terrain.curvature * np.outer(size, size)
@@ -108,6 +128,9 @@ def _levels(terrain: Terrain, window: Array, mesh: Array, excess: Array) -> Arra
     top = seen.max() or 1.0
     away = inside & (abs(mesh - terrain.centre) > 0.07 * size).any(axis=-1)
     bottom = max(excess[away].min() if away.any() else 0.0, seen.min())
+    # A ring thinner than a line would show only its own outline.
+    thinnest = 0.5 * 0.004**2 * np.linalg.eigvalsh(terrain.curvature * np.outer(size, size))[-1]
+    bottom = max(bottom, min(thinnest, np.median(seen) / 30))
     # An exponential wall would otherwise take every level.
     top = min(top, 1e4 * np.quantile(seen, 0.75) or top)
     low, high = math.log10(max(bottom, top * 10.0**-_DECADES)), math.log10(top)

@@ -95,7 +95,7 @@ def write_gif(scene: Scene, file: BinaryIO) -> None:
     palette = frames[-1].quantize(255, Image.Quantize.MAXCOVERAGE)
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     durations = [_PAUSE_MS // 3, *[_FRAME_MS] * (len(rest) - 1), _PAUSE_MS]
-    first.save(file, "GIF", save_all=True, append_images=rest, duration=durations, loop=0, optimize=False)
+    first.save(file, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
 
 
 def _drawn(canvas: FigureCanvasAgg, artists: Sequence[Artist]) -> Image.Image:

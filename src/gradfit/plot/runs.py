@@ -7,7 +7,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from gradfit.arrays import Array
-from gradfit.comparison import Comparison, rule_name
+from gradfit.comparison import Comparison
+from gradfit.comparison.racers import rule_name
 from gradfit.errors import InputError
 from gradfit.model.result import Model, Training
 
@@ -44,8 +45,11 @@ def destination(model: Model) -> Array:
     return model.parameters if model.status == "converged" else training_of(model, "optimum").optimum
 
 
-def readable_rows(model: Model) -> int:
-    """How many of the first rows fit in one picture: all of them, unless the run diverged."""
+def readable_rows(model: Model, reach: float = 60.0) -> int:
+    """How many of the first rows fit in one picture: all of them, unless the run diverged.
+
+    Such a run is followed until it is clearly on its way out, at most ``reach`` times as far off as it started.
+    """
     path = path_of(model)
     if model.status != "diverged":
         return len(path)
@@ -54,10 +58,10 @@ def readable_rows(model: Model) -> int:
     with np.errstate(all="ignore"):
         distances = abs(scaling.from_data_units(path - training.optimum)).max(axis=(1, 2))
     unit = distances[0] or distances[min(1, len(path) - 1)]
-    beyond = np.flatnonzero(~(distances <= 5 * unit))
+    beyond = np.flatnonzero(~(distances <= 8 * unit))
     if not len(beyond):
         return len(path)
-    return max(2, int(beyond[0]) + int(distances[beyond[0]] <= 50 * unit))
+    return max(2, int(beyond[0]) + int(distances[beyond[0]] <= reach * unit))
 
 
 def spaced(rows: int, most: int) -> Array:

@@ -12,7 +12,7 @@ from gradfit.arrays import Array, namespace, to_host
 from gradfit.blocks.block import Block, select_columns, stack
 from gradfit.blocks.tile import Tile
 from gradfit.model.result import Model
-from gradfit.plot.runs import between, path_of, readable_rows, training_of
+from gradfit.plot.runs import between, destination, path_of, readable_rows, training_of
 from gradfit.tables.cells import counted
 
 _MOST_VALUES = 4_000_000
@@ -38,7 +38,7 @@ class Sample:
     @cached_property
     def last_row(self) -> int:
         """The row of the history to show. For a diverged run it is the last that fits in a picture."""
-        return readable_rows(self.model) - 1
+        return readable_rows(self.model, reach=8) - 1
 
     @property
     def caption(self) -> str:
@@ -47,6 +47,11 @@ class Sample:
         if self.model.status == "diverged":
             caption += f"; the diverging fit at step {self.model.history.step[self.last_row]:,}"
         return caption
+
+    @property
+    def framed(self) -> list[Array]:
+        """The parameters whose fits must be in view: where the run ended, and where it was heading."""
+        return [self.parameters(self.last_row), destination(self.model)]
 
     def column(self, index: int) -> Array:
         return select_columns(self.block, np.array([index])).to_dense()[:, 0]

@@ -13,7 +13,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator, ScalarFormatter
 
 from gradfit.arrays import Array
 from gradfit.errors import InputError
@@ -35,6 +35,8 @@ SERIES = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY)
 MARKERS = "os^Dv<>Ph"
 PANEL = 5.8, 4.8  # inches
 FRONT = 4  # from this zorder up, an artist stays in front of the moving lines
+_CAPTION = "caption"
+_SUFFIXES = (1e3, "k"), (1e6, "M"), (1e9, "B")
 _CAPTION_LETTERS = 66
 _CORNERS = {"upper right": (0.9, 0.9), "lower right": (0.9, 0.1), "upper left": (0.1, 0.9), "lower left": (0.1, 0.1)}
 
@@ -48,10 +50,10 @@ class _Sheet(Figure):
         return buffer.getvalue()
 
 
-def new_figure(width: float, height: float, for_file: bool, layout: str | None = "constrained") -> Figure:
+def new_figure(width: float, height: float, for_file: bool, layout: Any = "constrained") -> Figure:
     """It belongs to pyplot where the caller uses pyplot, so that ``plt.show()`` shows it."""
     make = _Sheet if for_file or "matplotlib.pyplot" not in sys.modules else sys.modules["matplotlib.pyplot"].figure
-    return make(figsize=(width, height), layout=layout or "none", facecolor="white")
+    return make(figsize=(width, height), layout=layout, facecolor="white")
 
 
 def new_row(count: int, height: float, for_file: bool) -> list[Axes]:
@@ -99,15 +101,15 @@ def run_style(index: int, model: Model, alone: bool) -> dict[str, Any]:
     return series_style(index)
 
 
-def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], loc: str, columns: int = 1, above: float = 0.0) -> None:
+def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], loc: str, columns: int = 1) -> None:
     # matplotlib leaves out a label that starts with an underscore, so the labels go in afterwards.
     box = ax.legend(
         [artist for artist, _ in entries],
         ["."] * len(entries),
         loc=loc,  # type: ignore[call-overload]
-        bbox_to_anchor=(0, above, 1, 1 - above),
         ncols=columns,
         fontsize=8.5,
+        markerscale=0.8,
         framealpha=0.9,
         edgecolor="none",
         handlelength=1.7,
@@ -141,7 +143,8 @@ def mark_x(ax: Axes, x: float, label: str) -> None:
     """A labelled upright line."""
     ax.axvline(x, color=INK, lw=1, ls="--")
     where = ("data", "axes fraction")
-    ax.annotate(label, (x, 0.98), (-4, 0), where, "offset points", rotation=90, ha="right", va="top", size=8.5)
+    note = ax.annotate(label, (x, 0.98), (-5, 0), where, "offset points", rotation=90, ha="right", va="top", size=8.5)
+    note.set_bbox({"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1.5})
 
 
 def joined(*parts: str) -> str:
@@ -166,11 +169,13 @@ def _decade(value: float) -> str:
 
 def finish(ax: Axes, title: str, caption: str, x_label: str, y_label: str, grid: bool = True) -> None:
     """Label the panel. The caption stands under the title, and says what the eye can't tell."""
-    lines = caption.count("\n") + bool(caption)
-    ax.set_title(title, loc="left", y=1, pad=6 + 11 * lines, fontsize=11.5, fontweight="bold", color=INK)
-    if caption:
-        note = ax.annotate(caption, (0, 1), (0, 5), "axes fraction", "offset points", va="bottom", size=8.5, color=GREY)
-        note.set_linespacing(1.2)
+    ax.annotate(
+        caption, (0, 1), (0, 5), "axes fraction", "offset points", va="bottom", size=8.5, color=GREY, gid=_CAPTION
+    )
+    _set_title(ax, title, caption.count("\n") + bool(caption))
+    for axis in (ax.xaxis, ax.yaxis):
+        if type(axis.get_major_formatter()) is ScalarFormatter:
+            _shorten_ticks(axis)
     ax.set_xlabel(x_label, fontsize=10, color=INK)
     ax.set_ylabel(y_label, fontsize=10, color=INK)
     ax.tick_params(labelsize=9, color=GREY, labelcolor=INK, length=3)
@@ -180,3 +185,30 @@ def finish(ax: Axes, title: str, caption: str, x_label: str, y_label: str, grid:
         ax.grid(color=FAINT, linewidth=0.6)
         ax.set_axisbelow(True)
     make_literal(ax)
+
+
+def level_titles(*panels: Axes) -> None:
+    """Bring the titles of finished panels to one height, however long their captions."""
+    captions = [text for ax in panels for text in ax.texts if text.get_gid() == _CAPTION]
+    breaks = max(text.get_text().count("\n") for text in captions)
+    for ax, text in zip(panels, captions, strict=True):
+        text.set_text(text.get_text() + "\n" * (breaks - text.get_text().count("\n")))
+        _set_title(ax, ax.get_title("left"), breaks + 1)
+
+
+def _set_title(ax: Axes, title: str, caption_lines: int) -> None:
+    ax.set_title(title, loc="left", y=1, pad=7 + 10.5 * caption_lines, fontsize=11.5, fontweight="bold", color=INK)
+
+
+def _shorten_ticks(axis: Axis) -> None:
+    """200k, not 200000 or a power of ten in the corner where the caption is."""
+    low, high = sorted(axis.get_view_interval())
+    size = max(abs(low), abs(high))
+    if 1e-3 < size < 2e4 or high - low < 1e-3 * size:
+        return
+    unit, suffix = next(((unit, suffix) for unit, suffix in _SUFFIXES if 2 * unit <= size < 2e3 * unit), (1, ""))
+
+    def label(value: float, _: int) -> str:
+        return f"{value / unit:.5g}{suffix}".replace("-", "−") if abs(value) > 1e-9 * size else "0"
+
+    axis.set_major_formatter(FuncFormatter(label))

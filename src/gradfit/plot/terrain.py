@@ -20,7 +20,7 @@ from gradfit.plot.planes import Plane
 from gradfit.plot.runs import training_of
 from gradfit.sources.threads import ordered_map
 
-MOST_SCORES = 8_000  # rows × outputs, beyond which the rows are sampled
+_SCORES = 7_000  # rows × outputs in a sample
 _LEAST_ROWS = 200
 _CHUNK = 1 << 14  # scores at a time; the formula's temporaries then stay in the cache
 
@@ -45,7 +45,8 @@ class Terrain:
             intercepts[:, :, 0] = np.eye(loss.outputs)
             directions = np.concatenate([directions, intercepts[np.unique(np.nonzero(plane.basis)[1])]])
 
-        share = 0.0 if loss.quadratic else max(MOST_SCORES // loss.outputs, _LEAST_ROWS) / source.rows
+        share = 0.0 if loss.quadratic else max(_SCORES // loss.outputs, _LEAST_ROWS) / source.rows
+        share = 1.0 if share > 0.7 else share
         vectors = (1 + len(directions)) * loss.outputs
         value, slope, form, parts = objective.over_tiles(_survey, loss, theta, directions, share, vectors=vectors)
         expected = model.objective if plane.origin is model.parameters else training.optimum_objective

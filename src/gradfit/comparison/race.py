@@ -1,0 +1,96 @@
+"""Runs the race."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gradfit.api import open_dataset
+from gradfit.comparison.course import Course
+from gradfit.comparison.racers import RACERS, Racer, line_up, suited_options
+from gradfit.comparison.result import Comparison, Result
+from gradfit.errors import InputError
+from gradfit.optimizers.rules import GD, Rule
+from gradfit.optimizers.textbook.driver import frame_of, starting_point
+from gradfit.solve import Settings, solve
+
+
+def compare(
+    data: Any,
+    target: Any = None,
+    *,
+    optimizers: Any = None,
+    start: Any = None,
+    epochs: int | None = None,
+    lr: float | str | None = None,
+    scale: bool | None = None,
+    rates: Iterable[float] | None = None,
+    loss: Any = "auto",
+    l1: Any = 0.0,
+    l2: Any = 0.0,
+    intercept: bool = True,
+    tol: float = 1e-8,
+    seed: int = 0,
+    announce: Callable[[str], object] = str,
+    **data_options: Any,
+) -> Comparison:
+    """Race optimizers from one start. The data, the loss and the penalties are given as for ``fit``.
+
+    optimizers:  a list of optimizers such as ``Adam(lr=0.1)``, with None for the default one, or of names:
+                 batch, sgd, minibatch, momentum, adagrad, adam and default (which race if nothing is given),
+                 nesterov and rmsprop. A dict gives each its own label.
+    start, epochs, lr, scale:  as for a textbook optimizer, and set on all of them. Optimizers given by name run up to
+                 500 epochs, and fewer on large tables.
+    rates:       the learning rates to sweep. By default, from a thousandth of the stability limit to twice it.
+    announce:    called with each optimizer's name as it sets off.
+
+    >>> print(gradfit.compare("examples/diabetes.csv", "Y", features=["BMI"]))
+    """
+    settings = Settings(loss=loss, l1=l1, l2=l2, intercept=intercept, tol=tol, seed=seed)
+    racers, swept = line_up(optimizers), _checked_rates(rates)
+    options = {"start": _shared_start(racers) if start is None else start, "epochs": epochs, "lr": lr, "scale": scale}
+    shared = {name: value for name, value in options.items() if value is not None}
+    GD(**shared)  # refuses a bad option before any data is read
+    with open_dataset(data, target, loss=loss, intercept=intercept, seed=seed, **data_options) as dataset:
+        # A first fit settles what every racer must share, and loads the default optimizer's kernels.
+        best = solve(dataset, settings)
+        assert best.training is not None
+        problem = best.training.problem
+        suited, notes = suited_options(problem, shared)
+        batch = GD(**{**suited, **shared, "lr": "auto", "seed": seed})
+        shared["start"] = starting_point(problem, batch, frame_of(problem, batch.scale))
+        settings = replace(settings, loss=best.loss_function, l1=best.l1, l2=best.l2, start=shared["start"])
+        offset = data_options.get("offset") is not None
+        course = Course(best.training, settings, replace(batch, start=shared["start"]), offset)
+
+        runs, results = {}, []
+        for name, racer in racers.items():
+            rule = RACERS[racer] if isinstance(racer, str) else racer
+            chosen = {**suited, "seed": seed} if isinstance(racer, str) else {}
+            announce(name)
+            runs[name], seconds = course.timed(rule and replace(rule, **{**chosen, **shared}))
+            results.append(Result.of(name, runs[name], seconds))
+    if not any(isinstance(racer, str) and RACERS[racer] for racer in racers.values()):
+        notes = []
+    notes += [best.message] * (best.status != "converged")
+    return Comparison(runs, tuple(results), (*notes, *best.notes), course, swept, best.status != "no_optimum")
+
+
+def _shared_start(racers: Mapping[str, Racer]) -> Any:
+    starts = [racer.start for racer in racers.values() if isinstance(racer, Rule) and racer.start is not None]
+    if not all(np.array_equal(start, starts[0]) for start in starts):
+        raise InputError("The optimizers have different starts, and a race has one. Give it as compare's start.")
+    return starts[0] if starts else None
+
+
+def _checked_rates(rates: Any) -> tuple[float, ...]:
+    try:
+        checked = np.unique(np.array([] if rates is None else list(rates), dtype=np.float64))
+    except (TypeError, ValueError):
+        checked = np.array([np.nan])
+    if not ((checked > 0) & (checked < np.inf)).all():
+        raise InputError(f"rates must be a list of positive numbers, not {rates!r}.")
+    return tuple(checked.tolist())
