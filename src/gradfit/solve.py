@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -16,6 +16,7 @@ from gradfit.errors import InputError
 from gradfit.losses import Huber, Loss
 from gradfit.model.result import Model, Training
 from gradfit.objective.problem import Problem, pose
+from gradfit.optimizers.default.descent import Verdict
 from gradfit.optimizers.driver import optimise
 from gradfit.optimizers.huber import with_threshold
 from gradfit.optimizers.outcome import Callback, Outcome
@@ -23,6 +24,7 @@ from gradfit.optimizers.rules import Rule
 from gradfit.optimizers.status import listed
 from gradfit.optimizers.textbook.driver import follow
 from gradfit.sources.threads import single_threaded_blas
+from gradfit.tuning import is_auto, tune
 
 
 @dataclass(frozen=True)
@@ -59,21 +61,34 @@ class Settings:
 
 def solve(dataset: Dataset, settings: Settings) -> Model:
     """Fit, without warning of the status."""
+    return solve_with_verdict(dataset, settings)[0]
+
+
+def solve_with_verdict(dataset: Dataset, settings: Settings) -> tuple[Model, Verdict | None]:
+    """Also gives what the default optimizer knew at its end, for online learning to carry on from."""
     # A trial step may overflow, which the optimizers see as an infinite value.
     with np.errstate(all="ignore"), single_threaded_blas if dataset.source.is_large else contextlib.nullcontext():
-        problem = pose(dataset, settings.loss, bool(settings.intercept)).with_penalty(settings.l1, settings.l2)
-        start = settings.start
+        problem = pose(dataset, settings.loss, bool(settings.intercept))
+        start, tuned, verdict = settings.start, None, None
+        if is_auto(settings.l1) or is_auto(settings.l2):
+            tuned = tune(problem, settings.l1, settings.l2, settings.seed)
+            problem, start = tuned.problem, tuned.start
+        else:
+            problem = problem.with_penalty(settings.l1, settings.l2)
         if problem.objective.loss == Huber():
             problem, start = with_threshold(problem, settings.seed)
         if settings.optimizer is None:
-            outcome, _ = optimise(
+            outcome, verdict = optimise(
                 problem, settings.tol, settings.seed, start, settings.callback, settings.log_every or 1
             )
         else:
             outcome = follow(
                 problem, settings.optimizer, settings.tol, settings.seed, settings.callback, settings.log_every
             )
-    return _model(dataset, settings, problem, outcome)
+    model = _model(dataset, settings, problem, outcome)
+    if tuned:
+        model = replace(model, validation=tuned.validation, notes=model.notes + tuned.notes)
+    return model, verdict
 
 
 def _model(dataset: Dataset, settings: Settings, problem: Problem, outcome: Outcome) -> Model:

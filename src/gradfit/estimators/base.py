@@ -1,0 +1,207 @@
+"""What the regressor and the classifier share: arguments, input checks, and the calls that fit."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn import exceptions
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gradfit import errors
+from gradfit.arrays import Array
+from gradfit.blocks.block import Block
+from gradfit.dataset import Dataset
+from gradfit.errors import DivergedError, InputError
+from gradfit.inputs import NumberedNames, matrix_parts, row_values
+from gradfit.losses import Loss
+from gradfit.model.result import Model
+from gradfit.model.scores import scores
+from gradfit.objective.survey import FiniteCheck
+from gradfit.online import Summary, learn, summary_of_fit
+from gradfit.optimizers.rules import Rule
+from gradfit.solve import Settings, solve_with_verdict
+from gradfit.sources.memory import MemorySource
+from gradfit.sources.threads import using_threads
+from gradfit.tuning import is_auto
+
+
+class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarning):
+    """Caught by a filter for either library's warning."""
+
+
+class LinearEstimator(BaseEstimator):
+    """One linear model, or one for each class against the rest. Subclasses turn y into ``targets``, one for each."""
+
+    alpha: Any
+    l1_ratio: float
+    fit_intercept: bool
+    tol: float
+    optimizer: Rule | None
+    warm_start: bool
+    n_jobs: int | None
+    random_state: Any
+    n_features_in_: int
+    coef_: Array
+    intercept_: Array
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
+
+    def _keep(self, parameters: Array) -> None:
+        self.coef_, self.intercept_ = parameters[:, 1:].copy(), parameters[:, 0].copy()
+
+    @property
+    def _parameters(self) -> Array:
+        # Read from the attributes each time, as people do set them.
+        return np.column_stack([np.atleast_1d(self.intercept_), np.atleast_2d(self.coef_)])
+
+    @property
+    def _names(self) -> Sequence[str]:
+        names = getattr(self, "feature_names_in_", None)
+        return NumberedNames(self.n_features_in_) if names is None else tuple(names)
+
+    def _checked(self, *data: Any, reset: bool) -> Any:
+        # The passes find NaN as they go and take any real dtype, so X needs no scan and no conversion.
+        return validate_data(self, *data, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+
+    def _start(self) -> Array | None:
+        """Where a warm start would begin. The last fit is forgotten, so that one that fails leaves nothing stale."""
+        start = self._parameters if self.warm_start and hasattr(self, "coef_") else None
+        for name in ("coef_", "intercept_", "model_", "_summaries"):
+            vars(self).pop(name, None)
+        return start
+
+    def _fit(self, X: Any, targets: list[Array], weights: Array | None, loss: Loss, start: Array | None) -> None:
+        l1, l2 = self._penalties()
+        settings = Settings(loss, l1, l2, self.fit_intercept, self.tol, self.optimizer, self._seed())
+        usable = start is not None and start.shape == (len(targets) * loss.outputs, 1 + X.shape[1])
+        starts = np.split(np.asarray(start), len(targets)) if usable else [None] * len(targets)
+        dense, sparse = matrix_parts(X)
+        models, summaries = [], []
+        for y, own in zip(targets, starts, strict=True):
+            dataset = Dataset(MemorySource([Block(dense, sparse, y, weights)]), self._names)
+            with using_threads(self._threads()), np.errstate(all="ignore"):
+                model, verdict = self._solved(dataset, settings, own)
+                assert model.training is not None
+                anchor = model.training.optimum if model.status == "diverged" else model.parameters
+                summaries.append(summary_of_fit(model.training.problem, anchor, verdict))
+            models.append(replace(model, training=None, history=model.history.known()))
+
+        worst = max(models, key=lambda model: (model.status == "diverged", model.status != "converged"))
+        self._keep(np.concatenate([model.parameters for model in models]))
+        self._summaries, self._strengths = summaries, [(model.l1, model.l2) for model in models]
+        self.model_: Model | list[Model] = models[0] if len(models) == 1 else models
+        self.status_, self.message_ = str(worst.status), worst.message
+        self.n_iter_ = max(1, *(int(model.history.step[-1]) for model in models))
+        if worst.status != "converged":
+            warnings.warn(worst.message, ConvergenceWarning, stacklevel=3)
+
+    def _solved(self, dataset: Dataset, settings: Settings, start: Array | None) -> tuple[Model, Any]:
+        if start is not None and np.isfinite(start).all():
+            rule = settings.optimizer and replace(settings.optimizer, start=start[0] if len(start) == 1 else start)
+            settings = replace(settings, start=start, optimizer=rule)
+        try:
+            return solve_with_verdict(dataset, settings)
+        except InputError:
+            self._require_finite(dataset.source)
+            raise
+
+    def _partial_fit(self, X: Any, targets: list[Array], weights: Array | None, loss: Loss) -> None:
+        columns, fitted = X.shape[1], hasattr(self, "_summaries")
+        if fitted:
+            pasts = self._summaries
+            if (pasts[0].loss.name, pasts[0].intercept) != (loss.name, bool(self.fit_intercept)):
+                raise InputError("loss and fit_intercept can't change between calls of partial_fit. Use a fresh clone.")
+        else:
+            pasts = [Summary.empty(loss, bool(self.fit_intercept), columns)] * len(targets)
+        if not is_auto(self.alpha):
+            strengths = [self._penalties()] * len(targets)
+        elif fitted:
+            strengths = self._strengths
+        else:
+            raise InputError('alpha="auto" needs all the rows at once. Give a number, or call fit on the first chunk.')
+
+        dense, sparse = matrix_parts(X)
+        self._require_finite(MemorySource([Block(dense, sparse, targets[0])]))
+        with using_threads(self._threads()):
+            summaries = [
+                learn(past, Block(dense, sparse, y, weights), loss, np.full(columns, l1), np.full(columns, l2))
+                for past, y, (l1, l2) in zip(pasts, targets, strengths, strict=True)
+            ]
+        self._keep(np.concatenate([summary.parameters for summary in summaries]))
+        self._summaries, self._strengths = summaries, strengths
+        vars(self).pop("model_", None)
+        self.status_, self.n_iter_ = "unfinished", 1
+        self.message_ = f"Learned from {summaries[0].rows:,} rows, seen once each. Only fit can confirm an optimum."
+
+    def _scores(self, X: Any) -> Array:
+        """(outputs, rows)"""
+        check_is_fitted(self)
+        if getattr(self, "status_", None) == "diverged":
+            raise DivergedError(f"This model can't predict. {self.message_}")
+        dense, sparse = matrix_parts(self._checked(X, reset=False))
+        block, parameters = Block(dense, sparse, np.empty(len(dense))), self._parameters
+        try:
+            with using_threads(self._threads()):
+                return scores(block, parameters, NumberedNames(block.columns))
+        except InputError:
+            self._require_finite(MemorySource([block]))
+            raise
+
+    def _require_finite(self, source: Any) -> None:
+        """The engine's message, in the words that scikit-learn's users and tools look for."""
+        try:
+            FiniteCheck(source, self._names)()
+        except InputError as error:
+            raise InputError(f"Input X contains NaN or infinity. {error}") from None
+
+    def _penalties(self) -> tuple[Any, Any]:
+        alpha, ratio = self.alpha, self.l1_ratio
+        if not (isinstance(ratio, Real) and 0 <= ratio <= 1):
+            raise InputError(f"l1_ratio must be a number from 0 to 1, not {ratio!r}.")
+        if is_auto(alpha):
+            return alpha if ratio > 0 else 0.0, alpha if ratio < 1 else 0.0
+        if not (isinstance(alpha, Real) and 0 <= alpha < math.inf):
+            raise InputError(f'alpha must be "auto" or a finite number, 0 or more, not {alpha!r}.')
+        return alpha * ratio, alpha * (1 - ratio)
+
+    def _seed(self) -> int:
+        if self.random_state is None or isinstance(self.random_state, Integral):
+            return int(self.random_state or 0)
+        return int(check_random_state(self.random_state).randint(1 << 31))
+
+    def _threads(self) -> int | None:
+        if self.n_jobs is None:
+            return None
+        if not (isinstance(self.n_jobs, Integral) and self.n_jobs):
+            raise InputError(f"n_jobs must be None or a whole number other than 0, not {self.n_jobs!r}.")
+        from joblib import cpu_count
+
+        return int(self.n_jobs if self.n_jobs > 0 else max(1, cpu_count() + 1 + self.n_jobs))
+
+
+def checked_weights(sample_weight: Any, rows: int, allow_all_zero: bool) -> Array | None:
+    if np.ndim(weights := sample_weight if sample_weight is None else np.asarray(sample_weight)) > 1:
+        raise InputError(f"sample_weight must have one value for each row, but its shape is {weights.shape}.")
+    if (weights := row_values("sample_weight", weights, rows)) is None:
+        return None
+    if len(bad := np.flatnonzero(~((weights >= 0) & (weights < np.inf)))):
+        raise InputError(
+            f"sample_weight must be finite and 0 or more, but row {bad[0]} (counting from 0) holds {weights[bad[0]]:g}."
+        )
+    if not (allow_all_zero or weights.any()):
+        raise InputError("Every sample weight is zero, so there are no rows to fit.")
+    return weights

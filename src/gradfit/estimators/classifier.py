@@ -1,0 +1,149 @@
+"""``gradfit.Classifier``."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+
+from gradfit.arrays import Array
+from gradfit.errors import InputError
+from gradfit.estimators.base import LinearEstimator, checked_weights
+from gradfit.losses import Logistic, Loss, Softmax, SquaredHinge
+from gradfit.optimizers.rules import Rule
+
+_LOSSES = "logistic", "softmax", "log_loss", "squared_hinge"
+
+
+class Classifier(ClassifierMixin, LinearEstimator):
+    """Minimises the weighted mean loss + alpha · (l1_ratio · ‖w‖₁ + ½ (1 − l1_ratio) · ‖w‖²). X needs no scaling.
+
+    loss:           "logistic", which is softmax for more than two classes, or "squared_hinge", which then fits each
+                    class against the rest. "softmax" and "log_loss" mean "logistic".
+    class_weight:   None, "balanced", or a weight for each label. It multiplies ``sample_weight``.
+
+    The other arguments are gradfit.Regressor's. Fitting sets ``classes_``, ``coef_`` (1 or classes, columns),
+    ``intercept_``, ``n_iter_``, ``status_``, ``message_`` and ``model_``.
+    """
+
+    def __init__(
+        self,
+        loss: str = "logistic",
+        *,
+        alpha: Any = 1e-4,
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        tol: float = 1e-8,
+        optimizer: Rule | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.loss = loss
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.tol = tol
+        self.optimizer = optimizer
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        start = self._start()
+        X, y = self._checked(X, y, reset=True)
+        weights = checked_weights(sample_weight, len(y), allow_all_zero=False)
+        classes = np.unique(y)
+        check_classification_targets(y if len(classes) > 2 else classes)
+        codes = np.searchsorted(classes, y)
+        weights = self._with_class_weights(weights, classes, codes)
+        if weights is not None and not (present := np.bincount(codes, weights) > 0).all():
+            # A row without weight is as good as absent, and so is a class of such rows.
+            classes, codes = classes[present], (np.cumsum(present) - 1).clip(min=0)[codes]
+        loss, targets = self._posed(classes, codes)
+        self.classes_ = classes
+        self._fit(X, targets, weights, loss, start)
+        if not isinstance(self.model_, list):
+            self.model_ = replace(self.model_, classes=tuple(classes.tolist()))
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add these rows to all those learned so far. The first call must list all the ``classes`` that will come."""
+        first = not hasattr(self, "_summaries")
+        if first and classes is None:
+            raise InputError("classes must be passed on the first call to partial_fit: list every label to come.")
+        known = np.unique(classes) if first else self.classes_
+        if classes is not None and not np.array_equal(np.unique(classes), known):
+            raise InputError(f"classes can't change between calls of partial_fit. They were {known.tolist()}.")
+        if isinstance(self.class_weight, str):
+            raise InputError('class_weight="balanced" needs all the rows at once. For partial_fit, give a dict.')
+        X, y = self._checked(X, y, reset=first)
+        if len(unknown := np.flatnonzero(~np.isin(y, known))):
+            raise InputError(f"y holds {y[unknown[:1]].tolist()[0]!r}, which is not in classes: {known.tolist()}.")
+        codes = np.searchsorted(known, y)
+        weights = self._with_class_weights(checked_weights(sample_weight, len(y), allow_all_zero=True), known, codes)
+        loss, targets = self._posed(known, codes)
+        self._partial_fit(X, targets, weights, loss)
+        self.classes_ = known
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        """The scores: (rows,) in favour of ``classes_[1]`` for two classes, and otherwise (rows, classes)."""
+        z = self._scores(X)
+        return z[0] if len(z) == 1 else z.T
+
+    def predict(self, X: Any) -> Array:
+        z = self._scores(X)
+        return self.classes_[(z[0] > 0).astype(np.intp) if len(z) == 1 else z.argmax(axis=0)]
+
+    def _gives_probabilities(self) -> bool:
+        return self.loss != "squared_hinge"
+
+    @available_if(_gives_probabilities)
+    def predict_proba(self, X: Any) -> Array:
+        """(rows, classes), in the order of ``classes_``."""
+        z = self._class_scores(X)
+        with np.errstate(invalid="ignore", over="ignore"):
+            return Softmax(len(z)).mean(z).T
+
+    @available_if(_gives_probabilities)
+    def predict_log_proba(self, X: Any) -> Array:
+        z = self._class_scores(X)
+        return (z - np.logaddexp.reduce(z, axis=0)).T
+
+    def _class_scores(self, X: Any) -> Array:
+        z = self._scores(X)
+        return np.concatenate([np.zeros_like(z), z]) if len(z) == 1 else z
+
+    def _posed(self, classes: Array, codes: Array) -> tuple[Loss, list[Array]]:
+        """The loss, and the target of each model."""
+        if not (isinstance(self.loss, str) and self.loss in _LOSSES):
+            raise InputError(f"Classifier's loss must be one of {', '.join(_LOSSES)}, not {self.loss!r}.")
+        if len(classes) < 2:
+            raise InputError(f"A classifier needs two classes with weight, not one class or none: {classes.tolist()}.")
+        if self._gives_probabilities():
+            return Logistic() if len(classes) == 2 else Softmax(len(classes)), [codes.astype(np.float64)]
+        positives = [1] if len(classes) == 2 else range(len(classes))
+        return SquaredHinge(), [(codes == positive).astype(np.float64) for positive in positives]
+
+    def _with_class_weights(self, weights: Array | None, classes: Array, codes: Array) -> Array | None:
+        if self.class_weight is None:
+            return weights
+        if isinstance(self.class_weight, Mapping):
+            factors = compute_class_weight(dict(self.class_weight), classes=classes, y=classes)
+        elif isinstance(self.class_weight, str) and self.class_weight == "balanced":
+            totals = np.bincount(codes, weights)
+            factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+        else:
+            raise InputError(f'class_weight must be None, "balanced" or a dict, not {self.class_weight!r}.')
+        if not ((factors >= 0) & (factors < np.inf)).all():
+            raise InputError(f"class_weight must be finite and 0 or more, not {self.class_weight!r}.")
+        return factors[codes] if weights is None else factors[codes] * weights

@@ -1,0 +1,102 @@
+"""``gradfit.Regressor``."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from gradfit.arrays import Array
+from gradfit.errors import InputError
+from gradfit.estimators.base import LinearEstimator, checked_weights
+from gradfit.inputs import row_values
+from gradfit.losses import LOSSES, LogLinkLoss, Loss
+from gradfit.optimizers.rules import Rule
+
+_LOSSES = {name: loss for name, loss in LOSSES.items() if not loss.classifies} | {"squared_error": LOSSES["squared"]}
+
+
+class Regressor(RegressorMixin, LinearEstimator):
+    """Minimises the weighted mean loss + alpha · (l1_ratio · ‖w‖₁ + ½ (1 − l1_ratio) · ‖w‖²). X needs no scaling.
+
+    loss:           "squared", "huber", "poisson", "gamma", "tweedie", or a gradfit.Huber or gradfit.Tweedie.
+    alpha:          the penalty's strength, or "auto" or a gradfit.Auto to cross-validate it.
+    l1_ratio:       0 for ridge, 1 for lasso, and elastic net between.
+    tol:            the relative excess over the optimum that counts as converged.
+    optimizer:      None, or a textbook one such as gradfit.Adam(), for ``fit``.
+    warm_start:     start ``fit`` from the last coefficients.
+    n_jobs:         threads. None takes all the cores, or a joblib worker's share.
+    random_state:   for the sampled rows and the folds. None is the same as 0.
+
+    Fitting sets ``coef_`` (columns,), ``intercept_``, ``n_iter_``, ``status_``, ``message_`` and ``model_``.
+    """
+
+    def __init__(
+        self,
+        loss: str | Loss = "squared",
+        *,
+        alpha: Any = 1e-4,
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        tol: float = 1e-8,
+        optimizer: Rule | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.loss = loss
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.optimizer = optimizer
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        kind = _LOSSES.get(self.loss, Loss) if isinstance(self.loss, str) else type(self.loss)
+        tags.target_tags.positive_only = issubclass(kind, LogLinkLoss)
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        start, loss = self._start(), self._loss()
+        X, y = self._checked(X, y, reset=True)
+        self._fit(X, [_target(y, loss)], checked_weights(sample_weight, len(y), allow_all_zero=False), loss, start)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add these rows to all those learned so far, by ``fit`` or ``partial_fit``."""
+        loss = self._loss()
+        X, y = self._checked(X, y, reset=not hasattr(self, "_summaries"))
+        self._partial_fit(X, [_target(y, loss)], checked_weights(sample_weight, len(y), allow_all_zero=True), loss)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The mean of the target."""
+        z = self._scores(X)[0]
+        with np.errstate(over="ignore"):
+            return (self._summaries[0].loss if hasattr(self, "_summaries") else self._loss()).mean(z)
+
+    def _keep(self, parameters: Array) -> None:
+        self.coef_, self.intercept_ = parameters[0, 1:].copy(), parameters[0, 0]
+
+    def _loss(self) -> Loss:
+        if isinstance(self.loss, Loss) and not self.loss.classifies:
+            return self.loss
+        if not (isinstance(self.loss, str) and self.loss in _LOSSES):
+            raise InputError(f"Regressor's loss must be one of {', '.join(_LOSSES)}, not {self.loss!r}.")
+        return _LOSSES[self.loss]()
+
+
+def _target(given: Array, loss: Loss) -> Array:
+    y = row_values("y", given, len(given))
+    assert y is not None
+    outside = loss.invalid(y)
+    if len(bad := np.flatnonzero(~np.isfinite(y) | (False if outside is None else outside))):
+        raise InputError(
+            f"For the {loss.name} loss, y must be {loss.domain}, but row {bad[0]} (counting from 0) holds {y[bad[0]]:g}."
+        )
+    return y
