@@ -11,9 +11,11 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 
 CREATORS = ["arange", "empty", "full", "ones", "zeros"]
-FUNCTIONS = ["argsort", "bincount", "clip", "concatenate", "count_nonzero", "cumsum", "einsum", "flatnonzero", "moveaxis", "ones_like", "searchsorted", "sort", "stack", "tile", "unique", "where", "zeros_like"]
-UFUNCS = ["absolute", "add", "divide", "equal", "exp", "expm1", "greater", "isfinite", "isnan", "less", "log", "log1p", "logaddexp", "maximum", "minimum", "multiply", "sign", "sqrt", "square", "subtract"]
-METHODS = ["all", "any", "argmax", "argmin", "argsort", "astype", "clip", "copy", "cumsum", "max", "mean", "min", "ravel", "reshape", "sum"]
+FUNCTIONS = """argsort bincount clip concatenate count_nonzero cumsum einsum flatnonzero moveaxis ones_like searchsorted
+    sort stack tile unique where zeros_like""".split()  # noqa: SIM905
+UFUNCS = """absolute add divide equal exp expm1 greater isfinite isnan less log log1p logaddexp maximum minimum multiply
+    sign sqrt square subtract""".split()  # noqa: SIM905
+METHODS = "all any argmax argmin argsort astype clip copy cumsum max mean min ravel reshape sum".split()  # noqa: SIM905
 OPERATORS = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor"]
 DEVICES = 2
 

@@ -132,10 +132,9 @@ def _propose(piece: Piece, values: Sequence[Any], reading: _Reading) -> Agreemen
         first = reading.table
         if source.libsvm:
             raise InputError(f"{source.files[0].origin} is LIBSVM text, but {first.origin} is a table.")
-        if not source.table.header and len(source.table.names) != len(first.names):
-            raise InputError(
-                f"{source.table.origin} has {len(source.table.names)} columns, but {first.origin} has {len(first.names)}."
-            )
+        own = source.table
+        if not own.header and len(own.names) != len(first.names):
+            raise InputError(f"{own.origin} has {len(own.names)} columns, but {first.origin} has {len(first.names)}.")
         return PartScan(reading.plan, reading.roles, Agreement()).propose(source, reading.converter(source))
 
 

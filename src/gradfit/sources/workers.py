@@ -18,8 +18,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-import dask
+import dask.threaded
 import numpy as np
+from dask.base import collections_to_expr
 from dask.core import flatten
 from dask.sizeof import sizeof
 from dask.task_spec import Task, TaskRef
@@ -41,9 +42,23 @@ DIRECT_BYTES = 64 << 20  # of results in one pass. Beyond it they are merged on 
 
 
 class Workers(ABC):
-    @abstractmethod
     def keep(self, collections: Sequence[Any]) -> list[list[Any]]:
-        """Compute these Dask collections, and give the chunks of each as parts."""
+        """Compute these Dask collections, and give the chunks of each as parts.
+
+        Frames are optimised as one, or X and y would each get a shuffle of their own, and their rows wouldn't match.
+        So are arrays. Dask can't mix the two kinds.
+        """
+        kept: dict[int, list[Any]] = {}
+        for arrays in (True, False):
+            if chosen := [at for at, each in enumerate(collections) if hasattr(each, "chunks") == arrays]:
+                plan = collections_to_expr([collections[at] for at in chosen]).optimize()
+                keys = [list(flatten(each)) for each in plan.__dask_keys__()]
+                kept.update(zip(chosen, map(list, self._computed(plan, keys)), strict=True))
+        return [kept[at] for at in range(len(collections))]
+
+    @abstractmethod
+    def _computed(self, plan: Any, keys: list[list[Any]]) -> Sequence[Sequence[Any]]:
+        """A part for each of these keys of a Dask expression."""
 
     @abstractmethod
     def map(self, jobs: Sequence[Job]) -> list[Any]:
@@ -71,18 +86,19 @@ class Cluster(Workers):
     def __init__(self, client: Any) -> None:
         self.client = client
 
-    def keep(self, collections: Sequence[Any]) -> list[list[Any]]:
-        from distributed import futures_of
-
+    def _computed(self, plan: Any, keys: list[list[Any]]) -> Sequence[Sequence[Any]]:
         with self._explaining():
-            kept = _by_kind(collections, self.client.persist)
-        futures = {future.key: future for each in kept for future in futures_of(each)}
-        return [[futures[key] for key in flatten(each.__dask_keys__())] for each in kept]
+            return self.client.get(plan, keys, sync=False)
 
     def map(self, jobs: Sequence[Job]) -> list[Any]:
         graph: dict[Any, Task] = {}
+        keys, futures = _add_tasks(graph, jobs), {}
         with self._explaining():
-            return self.client.get(graph, _add_tasks(graph, jobs), sync=False)
+            for home, indices in self._homes(jobs).items():
+                own = {keys[index]: graph[keys[index]] for index in indices}
+                where = {"workers": list(home), "allow_other_workers": True} if home else {}
+                futures.update(zip(own, self.client.get(own, list(own), sync=False, **where), strict=True))
+        return [futures[key] for key in keys]
 
     def reduce(self, jobs: Sequence[Job], merge: Callable[[T, T], T] = add) -> T:
         graph: dict[Any, Task] = {}
@@ -120,6 +136,20 @@ class Cluster(Workers):
             results = [functools.reduce(merge, group) for group in _groups(results)]
         return results[0]
 
+    def _homes(self, jobs: Sequence[Job]) -> dict[tuple[str, ...], list[int]]:
+        """The jobs by the workers that hold their first part. Left alone, Dask may take X to its target instead."""
+        from distributed import wait
+
+        firsts = {index: parts[0] for index, (_, parts, _) in enumerate(jobs) if len(parts) > 1}
+        if firsts:
+            with self.client.as_current():
+                wait(list(firsts.values()))
+        holders = self.client.who_has(list(firsts.values())) if firsts else {}
+        homes: dict[tuple[str, ...], list[int]] = {}
+        for index in range(len(jobs)):
+            homes.setdefault(tuple(holders.get(firsts[index].key, ())) if index in firsts else (), []).append(index)
+        return homes
+
     @contextmanager
     def _explaining(self) -> Iterator[None]:
         from distributed import KilledWorker
@@ -147,17 +177,14 @@ class Threads(Workers):
     def __init__(self, budget: Budget) -> None:
         self._budget, self._lock = budget, threading.Lock()
 
-    def keep(self, collections: Sequence[Any]) -> list[list[Any]]:
-        def compute(group: Sequence[Any]) -> Any:
-            save = dask.delayed(functools.partial(self._saved, Store(self._budget)), name=uuid.uuid4().hex)
-            chunks = [[save(chunk) for chunk in _delayed_chunks(each)] for each in group]
-            return dask.compute(*chunks, scheduler="threads", num_workers=thread_count())
-
-        return _by_kind(collections, compute)
+    def _computed(self, plan: Any, keys: list[list[Any]]) -> Sequence[Sequence[Any]]:
+        graph, store = dict(plan.__dask_graph__()), Store(self._budget)
+        saved = [_add_tasks(graph, [(self._saved, [key], (store,)) for key in each]) for each in keys]
+        return dask.threaded.get(graph, saved, num_workers=thread_count())
 
     def map(self, jobs: Sequence[Job]) -> list[Any]:
         store = Store(self._budget)
-        return [self._saved(store, result) for result in ordered_map(_run_here, jobs)]
+        return [self._saved(result, store) for result in ordered_map(_run_here, jobs)]
 
     def reduce(self, jobs: Sequence[Job], merge: Callable[[T, T], T] = add) -> T:
         return functools.reduce(merge, ordered_map(_run_here, jobs))
@@ -167,7 +194,7 @@ class Threads(Workers):
             return SpillSource(blocks, self._budget)
         return MemorySource([load() for load in blocks])
 
-    def _saved(self, store: Store, value: Any) -> _Saved:
+    def _saved(self, value: Any, store: Store) -> _Saved:
         buffers: list[pickle.PickleBuffer] = []  # the value's arrays, which aren't copied
         header = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
         with self._lock:
@@ -261,17 +288,3 @@ def _merged(*arguments: Any) -> Any:
 def _listed(*arguments: Any) -> list[Any]:
     *inputs, function, args = arguments
     return [function(*inputs, *args)]
-
-
-def _by_kind(collections: Sequence[Any], compute: Callable[[list[Any]], Sequence[T]]) -> list[T]:
-    """Compute arrays together and frames together, so that they share their common steps. Dask can't mix the two."""
-    done: dict[int, T] = {}
-    for arrays in (True, False):
-        if chosen := [at for at, each in enumerate(collections) if hasattr(each, "chunks") == arrays]:
-            done.update(zip(chosen, compute([collections[at] for at in chosen]), strict=True))
-    return [done[at] for at in range(len(collections))]
-
-
-def _delayed_chunks(collection: Any) -> Iterable[Any]:
-    chunks = collection.to_delayed()
-    return chunks if isinstance(chunks, list) else chunks.ravel()
