@@ -113,6 +113,19 @@ def _sum(values: Array, count: int) -> float:
     return total
 
 
+def terms(loss: Callable[..., Any], constant: float, z: Array, y: Array) -> Array:
+    """(3, rows): value, slope and curvature. Several times as fast as the same formula on NumPy arrays."""
+    found = np.empty((3, len(y)))
+    _terms(formula(loss), constant, frozen(z), frozen(y), found)
+    return found
+
+
+@kernel
+def _terms(loss: Any, constant: float, z: Array, y: Array, found: Array) -> None:
+    for i in range(uint64(len(y))):
+        found[0, i], found[1, i], found[2, i] = call(loss, (z[i], y[i], constant))
+
+
 def standardised(dense: Array, centre: Array, inverse_scale: Array) -> Array:
     """A column of ones beside (dense − centre) × inverse_scale."""
     by_row, by_column = rows.strided(dense)
@@ -150,6 +163,17 @@ def sparse_gram(data: Array, indices: Array, indptr: Array, weights: Array, half
             half[j, j] += 0.5 * weighted * data[entry]
             for other in range(entry + uint64(1), stop):
                 half[j, indices[other]] += weighted * data[other]
+
+
+@kernel
+def sparse_moments(data: Array, indices: Array, indptr: Array, scale: Array, weights: Array, found: Array) -> None:
+    """Adds Σ weight · x and Σ weight · x² to ``found`` (columns, 2), for x = value × scale."""
+    for row in range(len(weights)):
+        for entry in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+            j = indices[entry]
+            x = data[entry] * scale[j]
+            found[j, 0] += weights[row] * x
+            found[j, 1] += weights[row] * x * x
 
 
 @kernel

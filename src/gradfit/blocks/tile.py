@@ -10,6 +10,7 @@ import numpy as np
 
 from gradfit.arrays import Array, namespace, to_host
 from gradfit.blocks.block import Block, csr
+from gradfit.losses import Loss
 
 _TILE_VALUES = 1 << 17  # about what stays in a core's own cache
 _GPU_TILE_VALUES = 1 << 26
@@ -73,6 +74,10 @@ class Tile:
     def take(self, rows: Array) -> Tile:
         return Tile(self.block.take(rows), self.scaling, self.compiled)
 
+    def to_dense(self) -> Array:
+        """Only for tiles known to be small."""
+        return self.dense if self.sparse is None else np.hstack([self.dense, self._scaled.toarray()])
+
     def dot(self, vectors: Array) -> Array:
         """Xv: (..., columns) to (..., rows)."""
         flat, width = vectors.reshape(-1, vectors.shape[-1]), self.dense.shape[1]
@@ -89,6 +94,15 @@ class Tile:
             z[..., self.weights == 0] = 0.0  # a row without weight must not overflow
         return z
 
+    def terms(self, loss: Loss, z: Array) -> tuple[Array, Array, Array]:
+        """``loss.terms`` for these rows."""
+        if not self.compiled or self.xp is not np or loss.outputs > 1:
+            return loss.terms(z, self.y)
+        from gradfit.blocks.kernels import terms
+
+        found = terms(loss.formula, loss.constant, z[0], self.y)
+        return found[0], found[1:2], found[2:]
+
     def weighted(self, per_row: Array) -> Array:
         return per_row if self.weights is None else per_row * self.weights
 
@@ -100,12 +114,21 @@ class Tile:
             product = np.hstack([product, (self._transposed @ flat.T).T * self._inverse_scale])
         return product.reshape(*vectors.shape[:-1], -1)
 
-    def squares(self, diagonals: Array) -> Array:
-        """The diagonal of XᵀDX for each D: (sets, rows) to (sets, columns)."""
-        product = to_host(diagonals @ (self.dense * self.dense))
+    def moments(self, weights: Array) -> tuple[Array, Array]:
+        """Σ weight · x and Σ weight · x² down each column: (sets, rows) to twice (sets, columns)."""
+        squares = to_host(weights @ (self.dense * self.dense))
         if self.sparse is None:
-            return product
-        return np.hstack([product, (self._with_values(self._scaled.data**2).T @ diagonals.T).T])
+            return self.tdot(weights), squares
+        if not self.compiled or len(weights) > 1:
+            rest = self._with_values(self._scaled.data**2).T @ weights.T
+            return self.tdot(weights), np.hstack([squares, rest.T])
+        from gradfit.blocks import kernels, rows
+
+        found = np.zeros((self.sparse.shape[1], 2))
+        kernels.sparse_moments(
+            *rows.csr_parts(self.sparse), rows.frozen(self._inverse_scale), rows.frozen(weights[0]), found
+        )
+        return np.hstack([weights @ self.dense, found.T[:1]]), np.hstack([squares, found.T[1:]])
 
     def row_squares(self, weights: Array) -> Array:
         """Σ weight · x² along each row: (columns,) to (rows,)."""
@@ -163,6 +186,6 @@ def tiles(block: Block, scaling: Scaling, large: bool, vectors: int = 1, result_
         return
     room = _TILE_VALUES if isinstance(block.dense, np.ndarray) else _GPU_TILE_VALUES
     per_row = block.entries / block.rows + 4 * vectors
-    size = max(1, int(max(room, min(4 * result_size, 1 << 22)) / per_row))
+    size = max(1, int(max(room, min(16 * result_size, 1 << 22)) / per_row))
     for start in range(0, block.rows, size):
         yield Tile(block.slab(start, start + size), scaling, compiled=large)

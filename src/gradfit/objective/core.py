@@ -156,7 +156,7 @@ def _over_tiles(
 
 
 def _evaluate(tile: Tile, loss: Loss, theta: Array) -> tuple[float, Array]:
-    value, slope, _ = loss.terms(tile.scores(theta), tile.y)
+    value, slope, _ = tile.terms(loss, tile.scores(theta))
     return float(tile.weighted(value).sum()), tile.tdot(tile.weighted(slope))
 
 

@@ -43,7 +43,7 @@ class LossCurvature:
         return self.at_scores(tile, tile.scores(self.theta))
 
     def at_scores(self, tile: Tile, z: Array) -> Array:
-        return tile.weighted(self.floored(*self.loss.terms(z, tile.y)))
+        return tile.weighted(self.floored(*tile.terms(self.loss, z)))
 
     def floored(self, value: Array, slope: Array, curvature: Array) -> Array:
         return np.maximum(curvature, self.damping * slope * (slope / np.where(value > 0, 2 * value, np.inf)))
@@ -141,4 +141,4 @@ def _margins(tile: Tile, curvature: RowCurvature) -> tuple[Array, Array]:
     if len(h) > 1:
         total = h.sum(axis=0)
         h = h * np.maximum(1 - h / (total + (total == 0)), 1e-16)
-    return tile.tdot(h), tile.squares(h)
+    return tile.moments(h)

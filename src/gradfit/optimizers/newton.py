@@ -43,7 +43,8 @@ class KnownHessian(Hessian):
         objective = self.objective
         if self.known.ndim == 2:
             if objective.has_lasso:
-                return lasso.proximal_newton_step(objective, point, memory.corrected(self.matrix()))[0]
+                matrix, rank = memory.corrected(self._whitening.matrix), len(self._whitening.basis)
+                return lasso.proximal_newton_step(objective, point, matrix, rank)[0]
             return Step.downhill(point.gradient, memory.solve(point.gradient, self._whitening.solve, False))
         if objective.has_lasso:
             return lasso.orthant_step(objective, point, self._diagonal, memory)

@@ -35,6 +35,11 @@ class Costs:
         gram = max(1, math.comb(outputs, 2)) * (self._per_row**2 / 2 / speed + 2 * self._per_row)
         return 2 * self.one_pass(rows) + rows * gram + (outputs * width) ** 3 / _FLOPS_PER_UNIT
 
+    def row_space(self) -> float:
+        source = self.objective.source
+        speed = 1 if self._per_row < source.columns else _FLOPS_PER_UNIT
+        return source.rows * (source.entries / speed + 10 * source.columns + source.rows**2 / _FLOPS_PER_UNIT)
+
     def sample_size(self, tol: float) -> int:
         """The number of rows to measure curvature on that should finish soonest. It may be all of them."""
         source = self.objective.source

@@ -81,7 +81,7 @@ class Descent:
             slow = step.excess > _SLOW * previous
             rounding = objective.rounding(point.theta, metric.preconditioner.diagonal)
             goal = max(self.tol * point.value, rounding) / (2 if metric.sample.is_partial else 1)
-            if slow and step.excess > rounding and metric.when_slow(point):
+            if slow and step.excess > rounding and metric.when_slow(point, step):
                 step = metric.step(point)
             # Without an optimum the value may fall to 0, and no excess would ever be small beside it.
             adrift = slow and self._may_escape and step.excess <= max(self.tol, 1e-9) * self.null_value
@@ -102,7 +102,7 @@ class Descent:
                     break
             rounds += 1
             limit = _MAX_ROUGH_STEPS if self.rough else _MAX_WIDE_STEPS if metric.wide else _MAX_STEPS
-            if self._escape or rounds > limit + (not self.rough) * metric.wide_steps or stalls > 12:
+            if self._escape or max(rounds, metric.steps) > limit + metric.wide_steps or stalls > 12:
                 break
 
             noise = LEAST_TOL * point.value + 2 * np.sqrt(point.value * rounding) + rounding
@@ -217,17 +217,17 @@ class Descent:
             return step
 
         curvature = LossCurvature(objective.loss, point.theta)
-        diagonal = diagonal if metric.is_fresh(point) else Diagonal(Hessian(objective, curvature))
-        reduction = 1e-4 if objective.unpenalised[1:].any() else 1e-2
-        solution, solved = diagonal.newton(gradient, moving, reduction, 200 + 3 * metric.steps)
+        cut = 1e-4 if objective.unpenalised[1:].any() else 1e-2
+        limit = 200 + metric.steps
+        solution, passes = diagonal.newton(Hessian(objective, curvature), gradient, moving, cut, limit)
         newton = Step.downhill(gradient, solution, signs if objective.has_lasso else None)
-        metric.steps += diagonal.products
+        metric.steps += passes
         # With no leverages to go by, any row that fades must be negligible along the step itself.
         probe = newton.direction[None] * np.sqrt(1e9 / max(newton.excess, 1e-300))
         sound = objective.loss.quadratic or audit(metric.sample, curvature, point.theta, newton.direction, probe).sound
         if not sound and self._may_escape:
             self._escape = find_escape(objective, objective, point.theta, newton.direction, wide=True)
-        self._converged = solved and sound and newton.excess <= goal
+        self._converged = passes < limit and sound and newton.excess <= goal
         return newton
 
 

@@ -5,7 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from gradfit.arrays import Array
+from gradfit.objective import Objective
 from gradfit.objective.curvature import Hessian
+
+_TEXT_ENTRIES = 16  # a sparse row with this many entries is more like a document than a few categories
 
 
 class Diagonal:
@@ -13,7 +16,6 @@ class Diagonal:
 
     def __init__(self, hessian: Hessian, earlier: Diagonal | None = None) -> None:
         self.hessian = hessian
-        self.products = 0  # passes spent in `newton`
         objective = hessian.objective
         sums, squares = hessian.margins()
         if not np.isfinite(squares).all():
@@ -26,13 +28,13 @@ class Diagonal:
             # A column whose rows are all fitted for now would otherwise invite an enormous step.
             spread = np.maximum(spread, 0.03 * earlier._spread * sums[:, :1] / earlier._spread[:, :1])
         self._spread = spread
-        self._inverse = np.where(objective.free & (spread > 1e-300), 1 / spread, 0.0)
+        self._inverse = np.where(objective.free & (spread > 1e-300), 1 / _tempered(spread, objective), 0.0)
 
     def solve(self, gradient: Array, moving: Array | None = None) -> Array:
         step = self._centred(gradient) * self._inverse
         if moving is not None:
             step *= moving
-        step[:, 0] -= (self._means * step).sum(axis=1)
+        step[:, 0] -= np.einsum("kj,kj->k", self._means, step)
         return step
 
     def ridge_bound(self, gradient: Array) -> float:
@@ -41,17 +43,19 @@ class Diagonal:
         coefficients = np.where(squares[:, 1:] > 0, squares[:, 1:] / self.hessian.objective.ridge[1:], 0.0)
         return float(0.5 * coefficients.sum() + squares[:, 0] @ self._inverse[:, 0])
 
-    def newton(self, gradient: Array, moving: Array, reduction: float, limit: int) -> tuple[Array, bool]:
-        """H⁻¹g over the ``moving`` parameters by conjugate gradients, and whether the residual fell by ``reduction``."""
+    def newton(self, hessian: Hessian, gradient: Array, moving: Array, cut: float, limit: int) -> tuple[Array, int]:
+        """H⁻¹g over the ``moving`` parameters by conjugate gradients, and the passes that it took.
+
+        It stops when the residual is ``cut`` times what it was. ``limit`` passes mean that it never got there.
+        """
         solution, residual = np.zeros_like(gradient), gradient * moving
         direction = self.solve(residual, moving)
         size = float(np.vdot(residual, direction))
-        goal = size * reduction**2
-        for _ in range(limit):
+        goal = size * cut**2
+        for passes in range(limit):
             if size <= goal:
-                return solution, True
-            product = self.hessian.times(direction) * moving
-            self.products += 1
+                return solution, passes
+            product = hessian.times(direction) * moving
             curvature = float(np.vdot(direction, product))
             if not curvature > 0:
                 break
@@ -60,7 +64,22 @@ class Diagonal:
             scaled = self.solve(residual, moving)
             size, previous = float(np.vdot(residual, scaled)), size
             direction = scaled + size / previous * direction
-        return solution, False
+        return solution, limit
 
     def _centred(self, gradient: Array) -> Array:
         return gradient - self._means * gradient[:, :1]
+
+
+def _tempered(spread: Array, objective: Objective) -> Array:
+    """Words that share documents aren't independent, and scaling the rare ones up fully overshoots.
+
+    On tf-idf rows, the square root of the diagonal takes a quarter to a half fewer passes than the diagonal.
+    """
+    source = objective.source
+    if objective.has_lasso or not _TEXT_ENTRIES <= source.entries / source.rows <= source.columns / 10:
+        return spread
+    # The root is taken in the data's own units, except for columns that are measured in very different ones.
+    scale = objective.scaling.scale
+    root = np.sqrt(spread[:, 1:]) * np.clip(np.median(scale) / scale, 0.1, 10)
+    commonest = np.quantile(spread[:, 1:] / (root + 1e-300), 0.998, axis=1, keepdims=True)
+    return np.hstack([spread[:, :1], root * commonest])

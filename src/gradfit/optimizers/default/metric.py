@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from gradfit.arrays import Array
+from gradfit.blocks.tile import Tile
 from gradfit.objective import Objective, Point
-from gradfit.objective.curvature import LEAST_DAMPING, Hessian, LossCurvature
-from gradfit.optimizers.default import lasso
+from gradfit.objective.curvature import LEAST_DAMPING, Hessian, LossCurvature, relative_moves
+from gradfit.optimizers.default import lasso, row_space
 from gradfit.optimizers.default.costs import Costs
 from gradfit.optimizers.default.diagonal import Diagonal
 from gradfit.optimizers.default.sampling import Sample, importance_sample, is_thin, uniform_sample
@@ -17,12 +18,14 @@ from gradfit.optimizers.default.whitening import Whitening
 GRAM_PARAMETERS = 2048  # up to here a Gram matrix is the first choice
 MAX_GRAM_PARAMETERS = 4096  # and up to here it is the second
 _MAX_DRAWS = 6
+_DRIFT = 0.3  # the change in curvature along a step that is worth measuring again for
 
 
 class Metric:
     """A preconditioner measured on a sample, refined by an L-BFGS memory.
 
     When steps go badly it escalates: measure again, draw rows by importance, and at last use all the rows.
+    A ``wide`` one is a diagonal on all the rows. It gives way to something exact once it has cost as much.
     """
 
     def __init__(self, objective: Objective, tol: float, rng: np.random.Generator) -> None:
@@ -30,8 +33,11 @@ class Metric:
         self.costs = Costs(objective)
         self.parameters = objective.shape[0] * objective.shape[1]
         self.size = self.costs.sample_size(tol) if self.parameters <= MAX_GRAM_PARAMETERS else objective.source.rows
+        self._gram_cost = self.costs.whitening(self.size) / self.costs.one_pass(objective.source.rows)  # in passes
         # A penalty gives a diagonal preconditioner a cheap proof of convergence, so a costly Gram matrix can wait.
-        worth_waiting = not objective.unpenalised[1:].any() and self.parameters > 256 and self._passes_per_gram > 40
+        worth_waiting = self.parameters > 256 and self._gram_cost > 40 and not objective.unpenalised[1:].any()
+        # Not so for a lasso with fewer rows than columns, where the model is singular but for the kinks.
+        worth_waiting &= not objective.has_lasso or objective.source.rows > self.parameters
         self.wide = worth_waiting or not self._gram_fits(GRAM_PARAMETERS)
         self.sample = Sample(objective) if self.wide else uniform_sample(objective, self.size, rng)
         self.preconditioner: Whitening | Diagonal
@@ -39,30 +45,33 @@ class Metric:
         self.memory = Memory()
         self.damping = LEAST_DAMPING
         self.draws = self.steps = self.wide_steps = self._measured_at = self._drawn_at = 0
-
-    @property
-    def _passes_per_gram(self) -> float:
-        return self.costs.whitening(self.size) / self.costs.one_pass(self.objective.source.rows)
+        self._diagonal: Diagonal | None = None
+        self._by_rows = False
 
     def _gram_fits(self, limit: int) -> bool:
         return self.parameters <= limit and 16 * self.parameters**2 <= max(self.objective.source.spare_bytes, 1 << 22)
 
     def is_fresh(self, point: Point) -> bool:
         """Whether measuring again at this point would change nothing."""
-        same_place = self.objective.loss.quadratic or self.curvature.theta is point.theta
-        return same_place and self.curvature.damping == self.damping
+        return self.objective.loss.quadratic or (
+            self.curvature.theta is point.theta and self.curvature.damping == self.damping
+        )
 
     def measure(self, theta: Array, vetted: bool = True) -> None:
         """Build the preconditioner at theta. If ``vetted``, draw other rows until they cover every direction."""
         self.curvature = LossCurvature(self.objective.loss, theta, self.damping)
         hessian = Hessian(self.sample.objective, self.curvature)
         self._measured_at = self.steps
-        if self.wide:
-            self.preconditioner = Diagonal(hessian, getattr(self, "preconditioner", None))
+        if self.wide and not self._by_rows:
+            self.preconditioner = self._diagonal = Diagonal(hessian, self._diagonal)
             return
         self.memory = Memory()
-        self.preconditioner = Whitening(hessian, self.objective.free)
-        if vetted and is_thin(self.sample, self.preconditioner, self.rng):
+        self.preconditioner = row_space.RowSpace(hessian) if self.wide else Whitening(hessian, self.objective.free)
+        if (
+            vetted
+            and isinstance(self.preconditioner, Whitening)
+            and is_thin(self.sample, self.preconditioner, self.rng)
+        ):
             self.redraw(theta)
 
     def redraw(self, theta: Array) -> None:
@@ -79,8 +88,10 @@ class Metric:
     def step(self, point: Point, remembering: bool = True) -> Step:
         objective, preconditioner = self.objective, self.preconditioner
         memory = self.memory if remembering else Memory()
+        # A sample with few rows to a column gets the size of the curvature wrong, though not its shape.
+        rescale = self.wide or (self.sample.is_partial and self.size < 20 * self.parameters)
         if not objective.has_lasso:
-            return Step.downhill(point.gradient, memory.solve(point.gradient, preconditioner.solve, self.wide))
+            return Step.downhill(point.gradient, memory.solve(point.gradient, preconditioner.solve, rescale))
         if isinstance(preconditioner, Diagonal):
             return lasso.orthant_step(objective, point, preconditioner, memory)
         hessian = memory.corrected(preconditioner.matrix)
@@ -89,7 +100,7 @@ class Metric:
     def after_step(self, before: Point, after: Point, length: float) -> None:
         self.steps += 1
         self.memory.remember(before, after)
-        if length < 0.3:
+        if length < (0.3 if self._gram_cost < 3 and not self.wide else 0.03):
             self.after_failure(before, after.theta, length)
         elif self.damping > LEAST_DAMPING and length == 1:
             self.damping = max(0.03 * self.damping, LEAST_DAMPING)
@@ -110,19 +121,52 @@ class Metric:
             return remembered
         return True
 
-    def when_slow(self, point: Point) -> bool:
-        """Measure again once the steps since the last time have cost about as much. Says if anything changed."""
-        waited, cost = self.steps - self._measured_at, self._passes_per_gram
+    def when_slow(self, point: Point, step: Step) -> bool:
+        """Measure again if that promises to pay, and say whether it was done."""
+        waited = self.steps - self._measured_at
         if self.wide:
-            if self._gram_fits(MAX_GRAM_PARAMETERS) and self.steps > 30 + cost:
-                self.wide, self._drawn_at, self.wide_steps = False, self.steps, self.steps
-                self.sample = uniform_sample(self.objective, self.size, self.rng)
-            elif self.is_fresh(point) or self.steps < 4 + 3 * self._measured_at:
-                return False
-        elif self.sample.is_partial and self.steps - self._drawn_at >= 8 + 2 * cost:
+            if not self._outgrows_diagonal():
+                due = 2 + self._row_space_cost / 10 if self._by_rows else 3 * self._measured_at + 4
+                if self.is_fresh(point) or waited < due or not self._has_drifted(point, step):
+                    return False
+        elif self.sample.is_partial and self.steps - self._drawn_at >= 8 + 2 * self._gram_cost:
             self.redraw(point.theta)
             return True
-        elif self.is_fresh(point) or waited < cost / 3:
+        elif self.is_fresh(point) or waited < self._gram_cost / 4 or not self._has_drifted(point, step):
             return False
         self.measure(point.theta)
         return True
+
+    @property
+    def _row_space_cost(self) -> float:
+        rows = self.objective.source.rows
+        usable = rows <= min(row_space.MAX_ROWS, self.parameters) and self.objective.loss.outputs == 1
+        return self.costs.row_space() / self.costs.one_pass(rows) if usable and not self.objective.has_lasso else np.inf
+
+    def _outgrows_diagonal(self) -> bool:
+        gram_cost = self._gram_cost if self._gram_fits(MAX_GRAM_PARAMETERS) else np.inf
+        if not self._by_rows and 30 + self._row_space_cost < min(self.steps, gram_cost):
+            self._by_rows = True
+        elif self.steps > 30 + gram_cost:
+            self.wide, self._drawn_at, self.wide_steps = False, self.steps, self.steps
+            self.sample = uniform_sample(self.objective, self.size, self.rng)
+        else:
+            return False
+        return True
+
+    def _has_drifted(self, point: Point, step: Step) -> bool:
+        if not self.objective.large:
+            return True  # asking would cost as much as measuring
+        if self.wide:
+            return self.steps > 30
+        now = LossCurvature(self.objective.loss, point.theta, self.damping)
+        change, total = self.sample.objective.over_tiles(
+            _drift, self.curvature, now, step.direction, vectors=3 * len(point.theta)
+        )
+        return not change <= _DRIFT * total
+
+
+def _drift(tile: Tile, measured: LossCurvature, now: LossCurvature, direction: Array) -> tuple[float, float]:
+    old_h = measured.at(tile)
+    squares = relative_moves(old_h, tile.dot(direction)) ** 2
+    return float((abs(now.at(tile) - old_h) * squares).sum()), float((old_h * squares).sum())

@@ -28,6 +28,7 @@ class Sample:
     rows: Array | None = None
     chance: Array | None = None
     searched: frozenset[int] = frozenset()
+    by_importance: bool = False
 
     @property
     def is_partial(self) -> bool:
@@ -40,13 +41,13 @@ def uniform_sample(objective: Objective, size: int, rng: np.random.Generator) ->
         return Sample(objective)
     # One row from each of equal stretches, which also spreads them over sorted data.
     edges = np.arange(size + 1) * total // size
-    return _gather(objective, rng.integers(edges[:-1], edges[1:]), 1 / np.diff(edges), frozenset())
+    return _gather(objective, rng.integers(edges[:-1], edges[1:]), 1 / np.diff(edges))
 
 
 def importance_sample(
     objective: Objective, size: int, previous: Sample, whitening: Whitening, theta: Array, rng: np.random.Generator
 ) -> Sample:
-    """One pass that favours rows of high leverage or steep slope, and takes all that move where ``previous`` is flat."""
+    """One pass that favours high leverage and steep slopes, and takes every row that moves where none did before."""
     probes = whitening.probes(_PROBES, rng)
     if len(whitening.null):
         # Scaled so that a move well above rounding error counts as a leverage of 1.
@@ -73,12 +74,14 @@ def importance_sample(
         kept = rng.random(len(rows)) < thinning
         rows, chance = rows[kept], (np.minimum(chance, 1.0) * thinning)[kept]
     chance = np.minimum(chance, 1.0)
-    if previous.rows is not None and previous.chance is not None and previous.searched:
+    if previous.rows is not None and previous.chance is not None and previous.by_importance:
         # The probes are noisy, and must not lose a rare direction that was found before.
         certain = previous.rows[previous.chance == 1][:size]
         rows, first = np.unique(np.concatenate([certain, rows]), return_index=True)
         chance = np.concatenate([np.ones(len(certain)), chance])[first]
-    return _gather(objective, rows, chance, searched) if len(rows) else Sample(objective)
+    if not len(rows):
+        return Sample(objective)
+    return replace(_gather(objective, rows, chance), searched=searched, by_importance=True)
 
 
 def is_thin(sample: Sample, whitening: Whitening, rng: np.random.Generator) -> bool:
@@ -87,6 +90,8 @@ def is_thin(sample: Sample, whitening: Whitening, rng: np.random.Generator) -> b
         return False
     if not sample.searched.issuperset(whitening.dropped.tolist()):
         return True
+    if sample.by_importance:
+        return False
     probes = whitening.probes(2 * _PROBES, rng)
     objective = sample.objective
     limit = max(0.25, 10 * len(whitening.basis) / len(sample.chance)) * objective.total_weight
@@ -100,20 +105,20 @@ def leverage(h: Array, moves: Array) -> Array:
     return h * np.einsum("pkn,pkn->kn", moves, moves)
 
 
-def _gather(objective: Objective, rows: Array, chance: Array, searched: frozenset[int]) -> Sample:
+def _gather(objective: Objective, rows: Array, chance: Array) -> Sample:
     block = objective.source.take(rows)
     block = replace(block, weights=(1.0 if block.weights is None else block.weights) / chance)
-    return Sample(objective.on(MemorySource([block])), rows, chance, searched)
+    return Sample(objective.on(MemorySource([block])), rows, chance)
 
 
 def _total_slope(tile: Tile, curvature: LossCurvature) -> float:
-    return float(tile.weighted(abs(curvature.loss.terms(tile.scores(curvature.theta), tile.y)[1])).sum())
+    return float(tile.weighted(abs(tile.terms(curvature.loss, tile.scores(curvature.theta))[1])).sum())
 
 
 def _draw(
     tile: Tile, curvature: LossCurvature, probes: Array, rates: tuple[float, ...], seed: int
 ) -> list[tuple[Array, Array]]:
-    value, slope, h = curvature.loss.terms(tile.scores(curvature.theta), tile.y)
+    value, slope, h = tile.terms(curvature.loss, tile.scores(curvature.theta))
     chance = rates[2] * tile.weighted(abs(slope).sum(axis=0))
     if len(probes):
         chance += rates[1] * leverage(tile.weighted(curvature.floored(value, slope, h)), tile.dot(probes)).sum(axis=0)

@@ -40,13 +40,13 @@ class Whitening:
         free = _without_common_shift(free, diagonal.reshape(objective.shape), objective.ridge).ravel()
         usable = np.flatnonzero(free & (diagonal > noise + 1e-300))
         gram = matrix if len(usable) == len(matrix) else matrix[np.ix_(usable, usable)]
-        kept, inverse_root = _factor(gram, (_WEAK * diagonal + noise)[usable])
+        kept, root = _factor(gram, (_WEAK * diagonal + noise)[usable])
         strong = usable[kept]
         if len(strong) == len(matrix):
-            self.basis = inverse_root
+            self.basis = root
         else:
             self.basis = np.zeros((len(strong), len(matrix)))
-            self.basis[:, strong] = inverse_root
+            self.basis[:, strong] = root
 
         free[strong] = False
         self.dropped = np.flatnonzero(free)
@@ -84,9 +84,9 @@ class Whitening:
             form = form[np.ix_(real, real)]
             floor = _WEAK * form.diagonal() + 1e-3 * (overlap**2).sum(axis=1) + noise[real]
             form -= overlap @ overlap.T
-            kept, inverse_root = _factor(form, floor)
-            found = inverse_root @ directions[kept]
-            self.null[which] -= (form[:, kept] @ inverse_root.T) @ found
+            kept, root = _factor(form, floor)
+            found = root @ directions[kept]
+            self.null[which] -= (form[:, kept] @ root.T) @ found
             self.basis = np.vstack([self.basis, found])
             open_question[which[kept]], resolved[which[kept]] = False, True
         self.null, self.dropped = self.null[~resolved], self.dropped[~resolved]
@@ -110,7 +110,7 @@ def _factor(gram: Array, floor: Array) -> tuple[Array, Array]:
     while True:
         part = gram if len(kept) == len(gram) else gram[np.ix_(kept, kept)]
         try:
-            inverse = _inverse_root(part + np.diag(jitter * floor[kept]) if jitter else part)
+            inverse = inverse_root(part + np.diag(jitter * floor[kept]) if jitter else part)
         except np.linalg.LinAlgError:
             floor, jitter = floor * (100 if jitter else 1), 1e-3
             continue
@@ -123,7 +123,8 @@ def _factor(gram: Array, floor: Array) -> tuple[Array, Array]:
             kept, jitter = kept[strong], 0.0
 
 
-def _inverse_root(gram: Array) -> Array:
+def inverse_root(gram: Array) -> Array:
+    """L⁻¹, where LLᵀ is the matrix."""
     return _invert_lower(np.linalg.cholesky(gram))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from gradfit.optimizers.default.lasso import least_subgradient
 
 _FEW_PARAMETERS = 600  # a Gram matrix this small is cheaper than copying columns
 _FIRST_COLUMNS = 100
+_FORGETFUL_ROUNDS = 40  # after these no column is let go, so the rounds can't cycle
 _MAX_SHARE = 0.3  # of the columns; beyond it the copy would be large and save little
 
 
@@ -34,21 +36,20 @@ class WorkingSetDescent(Descent):
         spread = np.sqrt(Hessian(objective, LossCurvature(objective.loss, self.start)).margins()[1].sum(axis=0))
         chosen = np.zeros(objective.shape[1], dtype=bool)
         tol = 1.0
-        while True:
+        for round_number in count():
             pull = abs(least_subgradient(point.theta, point.gradient, objective.lasso)).max(axis=0) * ~chosen
             if verdict is not None and (verdict.escape or (tol <= self.tol and not (verdict.converged and pull.any()))):
                 self.verdict = self._widened(verdict, point, chosen)
                 return
             active = point.theta.any(axis=0) | objective.unpenalised
-            count = max(_FIRST_COLUMNS, 2 * active.sum())
-            # Columns are let go only in the loose early rounds, so the last rounds can't cycle.
-            chosen = active | (chosen & (tol <= self.tol))
+            fresh = max(_FIRST_COLUMNS, 2 * active.sum())
+            chosen = active | (chosen & (round_number > _FORGETFUL_ROUNDS))
             nearness = (abs(point.gradient).max(axis=0) - objective.lasso) / (spread + 1e-300)
             nearness[chosen | ~objective.free] = -np.inf
-            chosen[np.argsort(-nearness)[:count]] = chosen[0] = True
-            tol = max(self.tol, min(1e-3, 0.3 * tol)) if np.count_nonzero(pull) > count / 10 else self.tol
+            chosen[np.argsort(-nearness)[:fresh]] = chosen[0] = True
+            tol = max(self.tol, min(1e-3, 0.3 * tol)) if np.count_nonzero(pull) > fresh / 10 else self.tol
 
-            if chosen.mean() > _MAX_SHARE:
+            if chosen.mean() > (_MAX_SHARE if objective.large else 0.8):
                 whole = Descent(objective, point.theta, self.null_value, self.tol, self.rng)
                 yield from whole
                 self.verdict = whole.verdict
