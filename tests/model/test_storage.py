@@ -3,7 +3,6 @@ import json
 import os
 import random
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,6 @@ import gradfit
 from gradfit import InputError
 from gradfit.model.atomic import replacing
 
-FIXTURES = Path(__file__).parent / "format1"
 RNG = np.random.default_rng(6)
 X = RNG.normal(size=(120, 3)) * [1, 1e-7, 1e7]
 Y = X[:, 0] + RNG.normal(size=120)
@@ -119,8 +117,7 @@ def test_any_damage_is_refused_or_leaves_a_working_model(kind, tmp_path):
     saved(kind, path)
     original = json.loads(path.read_text())
     original["history"] = {key: rows[-2:] for key, rows in original["history"].items()}
-    trials = int(os.environ.get("GRADFIT_FUZZ", 250))
-    for _ in range(trials):
+    for _ in range(250):
         record = copy.deepcopy(original)
         node, key = rng.choice(list(places(record)))
         if rng.random() < 0.15:
@@ -134,7 +131,7 @@ def test_any_damage_is_refused_or_leaves_a_working_model(kind, tmp_path):
             assert len(model.predict(KINDS[kind][0][:5])) == 5
         except InputError:
             refused += 1
-    assert refused > trials / 2
+    assert refused > 125
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_other(tmp_path):

@@ -91,25 +91,27 @@ def fit(
     check_outputs({"--save": save, "--plot": plot, "--report": report}, [*data, *filter(None, [test])])
     drawing = {name: flags[name] for name in _FIGURE_FLAGS}
     if arguments.given(flags, _FIGURE_FLAGS):
-        from gradfit.cli import figures
+        from gradfit.cli.figures import check_figure_options
 
-        figures.check_figure_options(**drawing)
+        check_figure_options(**drawing)
 
     if stderr is None and (save or report or robust):
         stderr = True
     model, result = _fitted(settings, stderr, json)
-    try:
-        if save and model.status != "diverged":
-            result.save(save)
-    finally:  # a full disk or a closed pipe must not cost the other results
+    # A full disk or a closed pipe must not cost the other results.
+    faults = []
+    for wanted, write in (
+        (save, lambda: _save(result, save or "")),
+        (True, lambda: _show(result, json)),
+        (plot or report, lambda: _draw(model, drawing)),
+    ):
         try:
-            _show(result, json)
-        finally:
-            if plot or report:
-                with Activity("Drawing"):
-                    figures.write_figures(model, **drawing)
-    if save and model.status == "diverged":
-        tell(f"{save!r} was not written: a diverged model can't predict.")
+            if wanted:
+                write()
+        except Exception as fault:
+            faults.append(fault)
+    if faults:
+        raise min(faults, key=lambda fault: isinstance(fault, BrokenPipeError))
     if model.status == "diverged" or (model.status != "converged" and model.optimizer is None):
         raise typer.Exit(FAILED)
 
@@ -130,6 +132,20 @@ def _fitted(settings: dict[str, Any], stderr: bool | None, json: bool) -> "tuple
         activity.update("Measuring the fit")
         with using_threads(settings.get("threads")):
             return model, model.detached(stderr)
+
+
+def _save(model: "Model", path: str) -> None:
+    if model.status == "diverged":
+        tell(f"{path!r} was not written: a diverged model can't predict.")
+    else:
+        model.save(path)
+
+
+def _draw(model: "Model", drawing: dict[str, Any]) -> None:
+    from gradfit.cli.figures import write_figures
+
+    with Activity("Drawing"):
+        write_figures(model, **drawing)
 
 
 def _show(model: "Model", json: bool) -> None:

@@ -29,25 +29,48 @@ _NEEDS_QUOTES = r'[",;\t\r\n]'  # a spreadsheet may split at any of the usual se
 _CELLS_AT_ONCE = 1 << 18
 
 
+def _from_numpy(values: Array, known: Array | None = None) -> pa.Array:
+    """``pa.array`` would import pandas wherever that is installed, which doubles a small run. So would a plain str."""
+    if values.dtype == bool:
+        return _from_numpy(values.view(np.uint8), known).cast(pa.bool_())
+    valid = None if known is None else pa.py_buffer(np.packbits(known, bitorder="little"))
+    data = pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [valid, data])
+
+
+def _from_texts(*texts: str) -> pa.Array:
+    encoded = [text.encode(errors="backslashreplace") for text in texts]
+    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return pa.Array.from_buffers(pa.string(), len(texts), [None, pa.py_buffer(ends), pa.py_buffer(b"".join(encoded))])
+
+
+_NOTHING, _NEWLINE, _QUOTE, _APOSTROPHE, _TRUE, _FALSE = _from_texts("", "\n", '"', "'", "True", "False")
+
+
 def output_table(model: Model, kept: dict[str, Any], z: Array) -> pa.Table:
     """The kept columns, the prediction, and each class's probability. A row without a score has nulls."""
-    unknown = np.isnan(z[0])
-    mask = unknown if unknown.any() else None
+    known = ~np.isnan(z[0])
     if model.classes is None:
-        own = {"prediction": pa.array(prediction.means(model, z), mask=mask)}
+        own = {"prediction": _from_numpy(prediction.means(model, z), known)}
     else:
-        classes = np.array(model.classes)
-        labels = pa.array(classes.astype(float) if classes.dtype == object else classes)
-        own = {"prediction": labels.take(pa.array(prediction.class_codes(z), mask=mask))}
+        codes = _from_numpy(prediction.class_codes(z), known)
+        own = {"prediction": _labels(model.classes).take(codes)}
         if prediction.gives_probabilities(model):
             for label, chances in zip(model.classes, prediction.probabilities(model, z), strict=True):
-                own[f"probability_{label}"] = pa.array(chances, mask=mask)
+                own[f"probability_{label}"] = _from_numpy(chances, known)
     columns = dict(kept)
     for name, values in own.items():
         while name in columns:
             name += "_"
         columns[name] = values
-    return pa.table(columns)
+    return pa.Table.from_arrays(list(columns.values()), list(columns))
+
+
+def _labels(classes: tuple[Any, ...]) -> pa.Array:
+    if isinstance(classes[0], str):
+        return _from_texts(*classes)
+    numbers = np.array(classes)
+    return _from_numpy(numbers.astype(float) if numbers.dtype == object else numbers)  # integers past 64 bits
 
 
 def writer_for(output: str | None) -> Callable[[Iterator[pa.Table]], None]:
@@ -64,7 +87,7 @@ def writer_for(output: str | None) -> Callable[[Iterator[pa.Table]], None]:
 def _write_parquet(output: str, tables: Iterator[pa.Table]) -> None:
     import pyarrow.parquet
 
-    first = _decoded(next(tables))
+    first = _widened(next(tables))
     # A dictionary of floats that never repeat would only cost time.
     repeating = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
     with (
@@ -79,7 +102,7 @@ def _write_parquet(output: str, tables: Iterator[pa.Table]) -> None:
             writer.write_table(table)
 
 
-def _decoded(table: pa.Table) -> pa.Table:
+def _widened(table: pa.Table) -> pa.Table:
     """With room in each dictionary for the levels of later batches."""
     fields = [
         field.with_type(pa.dictionary(pa.int32(), field.type.value_type))
@@ -92,7 +115,7 @@ def _decoded(table: pa.Table) -> pa.Table:
 
 def _write_text(output: str | None, separator: str, tables: Iterator[pa.Table]) -> None:
     first = next(tables)  # most faults show in the first batch, before anything has been written
-    header = pa.table({name: pa.array([name]) for name in first.column_names})
+    header = pa.Table.from_arrays([*map(_from_texts, first.column_names)], first.column_names)
     size = max(1, _CELLS_AT_ONCE // first.num_columns)
     pieces = (
         table.slice(start, size)
@@ -105,23 +128,23 @@ def _write_text(output: str | None, separator: str, tables: Iterator[pa.Table]) 
             import gzip
 
             file = stack.enter_context(gzip.GzipFile("", "wb", compresslevel=1, fileobj=file))
-        for text in ordered_map(partial(_lines, separator), pieces):
+        for text in ordered_map(partial(_lines, _from_texts(separator)[0]), pieces):
             file.write(text)
 
 
-def _lines(separator: str, table: pa.Table) -> pa.Buffer:
+def _lines(separator: pa.Scalar, table: pa.Table) -> pa.Buffer:
     """Arrow's own CSV writer quotes every text, and would leave a lone empty cell as a blank line."""
     empty = '""' if table.num_columns == 1 else ""
     cells = [_cells(name, table[name].combine_chunks()) for name in table.column_names]
     rows = pc.binary_join_element_wise(*cells, separator, null_handling="replace", null_replacement=empty)
-    lines = pc.binary_join_element_wise(rows, "", "\n")
+    lines = pc.binary_join_element_wise(rows, _NOTHING, _NEWLINE)
     return lines.buffers()[2][: np.frombuffer(lines.buffers()[1], np.int32)[len(lines)]]
 
 
 def _cells(name: str, values: pa.Array) -> pa.Array:
     """As text for a CSV file. What a spreadsheet would run as a formula gets an apostrophe, which keeps it text."""
     if pa.types.is_boolean(values.type):
-        return pc.if_else(values, "True", "False")
+        return pc.if_else(values, _TRUE, _FALSE)
     try:
         text = values.cast(pa.string())
     except pa.ArrowException:
@@ -131,10 +154,10 @@ def _cells(name: str, values: pa.Array) -> pa.Array:
     risky = pc.match_substring_regex(text, _FORMULA)
     if risky.true_count:
         risky = pc.and_not(risky, pc.match_substring_regex(text, _NUMBER))
-        text = pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
+        text = pc.if_else(risky, pc.binary_join_element_wise(_APOSTROPHE, text, _NOTHING), text)
     awkward = pc.match_substring_regex(text, _NEEDS_QUOTES)
     if awkward.true_count:
         text = pc.if_else(
-            awkward, pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', ""), text
+            awkward, pc.binary_join_element_wise(_QUOTE, pc.replace_substring(text, '"', '""'), _QUOTE, _NOTHING), text
         )
     return text

@@ -11,8 +11,8 @@ from typing import BinaryIO
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A file that takes the place of ``path`` if the block ends without an error. Until then the old one stands."""
     path = os.path.expanduser(path)
-    if os.path.exists(path) and not os.path.isfile(path):
-        with open(path, "wb") as device:  # such as /dev/null or a pipe, which a rename would destroy
+    if path.startswith(("/dev/std", "/dev/fd/")) or (os.path.exists(path) and not os.path.isfile(path)):
+        with open(path, "ab") as device:  # a device, pipe or redirection, which a rename would destroy
             yield device
         return
     final = os.path.realpath(path)  # a link keeps pointing at the file

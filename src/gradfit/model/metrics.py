@@ -175,7 +175,9 @@ def _ranked_auc(negative: tuple[Array, Array | None], positive: tuple[Array, Arr
     (lows, low_weights), (highs, high_weights) = negative, positive
     if not (len(lows) and len(highs)):
         return math.nan
-    below, through = np.searchsorted(lows, highs, "left"), np.searchsorted(lows, highs, "right")
+    below: Array = np.searchsorted(lows, highs)
+    through, tied = below.copy(), lows.take(below, mode="clip") == highs
+    through[tied] = np.searchsorted(lows, highs[tied], "right")
     if low_weights is None:
         return (below.mean() + through.mean()) / (2 * len(lows))
     running = np.concatenate([[0.0], np.cumsum(low_weights)])

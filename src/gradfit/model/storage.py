@@ -50,7 +50,7 @@ def _record(model: Model) -> dict[str, Any]:
         "target": model.target,
         "loss": {"name": model.loss, **asdict(model.loss_function)},
         "classes": model.classes,
-        "names": None if isinstance(model.column_names, NumberedNames) else model.names,
+        "names": None if isinstance(model.column_names, NumberedNames) else list(model.column_names),
         "parameters": model.parameters,
         "encoding": model.encoding and model.encoding.to_json(),
         **{key: getattr(model, key) for key in (*_SWITCHES, "weight_kind", "l1", "l2", "status", "message")},
