@@ -29,7 +29,7 @@ def test_every_format_holds_the_predictions_to_the_bit(cli, output):
     if output.endswith("parquet"):
         table = pd.read_parquet(output)
     else:
-        table = pd.read_csv(output, sep="\t" if "tsv" in output else ",", float_precision="round_trip")
+        table = pd.read_csv(output, sep="\t" if "tsv" in output else ",", converters={"prediction": float})
     assert list(table) == ["Y", "prediction"] and table.Y.astype(int).equals(pd.read_csv("diabetes.csv").Y)
     assert np.array_equal(table.prediction, gradfit.load("model.json").predict("diabetes.csv"))
 

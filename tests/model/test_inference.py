@@ -1,6 +1,7 @@
 import json
 import math
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -151,6 +152,14 @@ def test_the_summary_says_why_there_are_none(data, target, options, reason):
 def test_a_converged_textbook_run_has_errors():
     model = gradfit.fit(X, Y, optimizer=gradfit.GD())
     np.testing.assert_allclose(model.stderr, sm.OLS(Y, sm.add_constant(X)).fit().bse, rtol=1e-9)
+
+
+def test_errors_are_those_of_the_optimum_not_of_a_point_near_it():
+    model = gradfit.fit(X, CASES["poisson"][0], loss="poisson", offset=OFFSET)
+    near = model.parameters + np.array([1e-4, 1e-4, 0, 0])
+    value = model.training.problem.objective.values_in_data_units(near[None])[0]
+    training = replace(model.training, optimum=near, optimum_objective=value + model.training.problem.targets.saturated)
+    np.testing.assert_allclose(replace(model, training=training).stderr, reference("poisson").bse, rtol=1e-7)
 
 
 def test_errors_are_lazy_and_never_come_from_changed_rows(tmp_path):

@@ -15,6 +15,7 @@ from gradfit.blocks.tile import Tile
 from gradfit.errors import InputError
 from gradfit.losses import Gamma, Logistic, Loss, Poisson, Softmax, Squared, Tweedie
 from gradfit.model.distributions import critical_value, two_sided_tail
+from gradfit.objective import Objective
 from gradfit.objective.curvature import Hessian, LossCurvature
 from gradfit.objective.problem import Problem
 from gradfit.optimizers.default.whitening import Whitening
@@ -27,6 +28,7 @@ MAX_PARAMETERS = 3_000
 _BYTES_PER_ENTRY = 24  # the Hessian, its factor and the basis
 _CHEAP_WORK = 5e8  # products in the Hessian: a tenth of a second or two
 _SAFE_INFLATION = 1e4  # up to this variance inflation, a Gram matrix alone leaves eleven digits
+_SETTLED_MOVE = 1e-7  # in the scores; the errors change by about this share
 _WITH_DISPERSION = Squared | Gamma | Tweedie
 _WITH_LIKELIHOOD = _WITH_DISPERSION | Logistic | Softmax | Poisson
 
@@ -113,10 +115,7 @@ def _obstacle(model: Model) -> str | None:
 def _estimate(model: Model, training: Training) -> Errors:
     problem = training.problem
     objective, loss = problem.objective, problem.objective.loss
-    theta = objective.scaling.from_data_units(training.optimum)
-    # A sandwich doesn't trust the model, so its bread is the curvature that was seen, not the one expected.
-    hessian = Hessian(objective, LossCurvature(loss, theta, 0.0) if model.robust else _Information(loss, theta))
-    whitening = Whitening(hessian, objective.free)
+    theta, whitening = _at_optimum(objective, objective.scaling.from_data_units(training.optimum), model.robust)
     dropped = {problem.names[column - 1] for column in (whitening.dropped % len(objective.free)).tolist() if column}
     if shared := sorted(dropped.difference(model.aliased)):
         return _none(
@@ -137,7 +136,7 @@ def _estimate(model: Model, training: Training) -> Errors:
     inflation = (np.einsum("ij,ij->j", basis, basis) * whitening.diagonal).max(initial=0)
     delicate = inflation > _SAFE_INFLATION
     if delicate:
-        basis = np.linalg.solve(np.linalg.cholesky(hessian.along(basis)[0]), basis)
+        basis = np.linalg.solve(np.linalg.cholesky(whitening.hessian.along(basis)[0]), basis)
     # The covariance of theta is rootᵀ·root, so a variance is a sum of squares, and nothing cancels in it.
     root = basis / math.sqrt(objective.total_weight)
     if model.robust:
@@ -160,6 +159,26 @@ def _estimate(model: Model, training: Training) -> Errors:
     student = loss.quadratic and not model.robust
     note = _description(model, freedom if student else None, weighted)
     return Errors(stderr[0] if loss.outputs == 1 else stderr, note, float(freedom) if student else math.inf)
+
+
+def _at_optimum(objective: Objective, theta: Array, robust: bool) -> tuple[Array, Whitening]:
+    """The curvature there. A fit within ``tol`` can be off by its square root, so a Newton step may come first."""
+
+    def whitened(theta: Array) -> Whitening:
+        # A sandwich doesn't trust the model, so its bread is the curvature that was seen, not the one expected.
+        curvature = LossCurvature(objective.loss, theta, 0.0) if robust else _Information(objective.loss, theta)
+        return Whitening(Hessian(objective, curvature), objective.free)
+
+    whitening = whitened(theta)
+    if objective.loss.quadratic:
+        return theta, whitening
+    point = objective.evaluate(theta)
+    step = whitening.solve(point.gradient)
+    settled = np.vdot(step, point.gradient) <= _SETTLED_MOVE**2 * whitening.diagonal[0]
+    if settled or objective.evaluate(theta - step).value > point.value * (1 + 1e-13):
+        return theta, whitening
+    del whitening
+    return theta - step, whitened(theta - step)
 
 
 def _description(model: Model, freedom: float | None, weighted: bool) -> str:
