@@ -88,10 +88,12 @@ def draw_surface(
     height = f"Objective above {'the optimum' if has_optimum else 'the lowest reached'}"
     centre, labels = terrain.centre, plane.labels
     if len(centre) == 2:
-        _fill(ax, relief_of(terrain, window), _WATER if len(models) == 1 else _STONE, height)
+        start = float(terrain.excess(tracks[0][1][:1])[0])
+        ceiling = 1e3 * max(start, terrain.value) if owner.loss_function.largest_curvature is None else np.inf
+        _fill(ax, relief_of(terrain, window, ceiling), _WATER if len(models) == 1 else _STONE, height)
     else:
         window = _profile(ax, terrain, window, view)
-        tracks = [(rows, np.column_stack([points, terrain.excess(points)])) for rows, points in tracks]
+        tracks = [(rows, np.column_stack([points, terrain.excess(points).clip(max=1e290)])) for rows, points in tracks]
         centre, labels = np.append(centre, 0.0), [*labels, height]
     ax.set(xlim=window[0], ylim=window[1])
     ax.locator_params(nbins=6)
@@ -119,6 +121,8 @@ def draw_surface(
 def _proportions(models: Sequence[Model], plane: Plane) -> Proportions:
     if not plane.absolute:
         return "equal" if len(models) == 1 else "loose"
+    if any(model.status == "no_optimum" for model in models):
+        return "free"
     # A run on raw columns feels the bowl as it is in the data's units. Any other has made it round.
     return "true" if any(model.optimizer and not model.optimizer.scale for model in models) else "round"
 
@@ -127,7 +131,8 @@ def _track(model: Model, plane: Plane) -> tuple[Array, Array]:
     """Rows of the history and their coordinates. A diverged path is cut soon after it leaves any sensible window."""
     path, readable = path_of(model), readable_rows(model)
     rows = spaced(min(len(path), readable + max(1, readable // 4)), _MOST_POINTS)
-    return rows, np.nan_to_num(plane.coordinates(path[rows])).clip(-1e100, 1e100)
+    points = np.nan_to_num(plane.coordinates(path[rows]))
+    return rows, points / np.maximum(abs(points).max(axis=1, keepdims=True) / 1e150, 1)
 
 
 def _fill(ax: Axes, relief: Relief, colours: LinearSegmentedColormap, label: str) -> None:
@@ -156,7 +161,7 @@ def _fill(ax: Axes, relief: Relief, colours: LinearSegmentedColormap, label: str
 def _profile(ax: Axes, terrain: Terrain, window: Array, view: View) -> Array:
     """With one parameter the surface is a curve. Gives the window with its heights."""
     x = np.linspace(window[0, 0], window[0, 1], NODES)
-    excess = terrain.excess(x[:, None]).clip(max=1e100)
+    excess = terrain.excess(x[:, None]).clip(max=1e290)
     ax.plot(x, excess, color=style.BLUE, lw=2)
     top = excess.max() or 1.0
     return np.array([window[0], view.y_range or (-0.06 * top, 1.04 * top)])

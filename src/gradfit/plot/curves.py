@@ -61,12 +61,13 @@ def draw_curves(
         movers += [trail(line, rows, x, excess, run), trail(tip, rows, x, excess, run, tip_only=True)]
         diverged = model.status == "diverged"
         entries.append((line, f"{shown(name)} (diverged)" if diverged else shown(name)))
-        # A run that blows up must not flatten the others.
-        settled.append(excess.clip(max=1e3 * excess[0]) if diverged and not alone else excess)
+        # A run that blows up must not flatten the others, nor its own first steps.
+        settled.append(excess.clip(max=min(float(excess[0]) * (1e40 if alone else 1e3), 1e290)) if diverged else excess)
         times.append(x)
 
     low, high = min(part.min() for part in settled), max(part.max() for part in settled)
-    margin = max(np.log10(high) - np.log10(low), 4) * 0.05
+    decades = np.log10(high) - np.log10(low)
+    margin = max(0.05 * decades, 0.2, 0.6 - decades)
     ax.set_yscale("log")
     ax.set_ylim(low / 10**margin, high * 10**margin)
     style.label_decades(ax.yaxis)
@@ -90,10 +91,10 @@ def excess_at(model: Model, rows: Array) -> tuple[Array, float]:
     values = model.history.objective_at(rows)
     optimum = _optimum(model)
     base = float(np.nanmin(values)) if optimum is None or model.status == "no_optimum" else optimum
-    excess = np.nan_to_num(values - base, nan=1e200).clip(max=1e200)
+    excess = np.nan_to_num(values - base, nan=1e300).clip(max=1e300)
     # An optimum of 0 has no rounding error of its own, so the start's sets the scale.
     saturated = model.training.problem.targets.saturated if model.training else 0.0
-    rounding = max(2 * EPSILON * max(abs(base), abs(saturated)), EPSILON**2 * excess[0], 1e-290)
+    rounding = max(2 * EPSILON * max(abs(base), abs(saturated)), EPSILON**2 * excess[0], 1e-280)
     if model.optimizer is None and model.status != "no_optimum" and model.gap < np.inf:
         # This run's end is the optimum as far as it is known, so its own estimate says how far off that is.
         excess += model.gap * abs(base - saturated)

@@ -36,14 +36,13 @@ def draw_predictions(top: Axes, bottom: Axes, sample: Sample) -> list[Mover]:
     def binned(parameters: Array) -> tuple[Array, Array]:
         return binned_means(predictions(parameters)[0], y, sample.weights)
 
-    mean, residual = np.hstack([residuals(each) for each in sample.framed])
-    x_range = style.limits(mean)
+    x_range = sample.framed(lambda at: predictions(at)[0])
     movers: list[Mover] = []
     for ax, points in ((top, predictions), (bottom, residuals)):
         movers.append(follower(ax.plot([], [], **style.dots(len(y)))[0], sample, points))
         ax.set_xlim(x_range)
-    top.set_ylim(style.limits(np.append(y, mean)))
-    bottom.set_ylim(style.limits(np.append(residual, -0.3 * residual)))
+    top.set_ylim(sample.framed(lambda at: predictions(at)[0], y))
+    bottom.set_ylim(sample.framed(lambda at: np.outer((1, -0.3), residuals(at)[1]).ravel()))
     entries: list[tuple[Artist, str]] = [(top.plot(x_range, x_range, color=style.INK, lw=1.1, ls="--")[0], "perfect")]
     bottom.axhline(0, color=style.INK, lw=1.1, ls="--")
     if len(y) >= 20 * _BINS:
@@ -85,9 +84,12 @@ def draw_ranking(top: Axes, bottom: Axes, sample: Sample) -> list[Mover]:
         entries.append((curve.line, f"{name}area {np.trapezoid(true, false):.2f}"))
     top.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     style.legend(top, entries, "lower right", columns=1 + (len(entries) > 3))
-    predicted, observed = np.hstack([calibration(code, each) for code in codes for each in sample.framed])
-    both = style.limits(np.concatenate([[0.0], observed, () if hinge else predicted]))
-    bottom.set(xlim=style.limits(predicted) if hinge else both, ylim=both)
+
+    def binned(sides: slice, parameters: Array) -> Array:
+        return np.hstack([calibration(code, parameters) for code in codes])[sides].ravel()
+
+    shares_range = sample.framed(partial(binned, slice(int(hinge), 2)), np.zeros(1))
+    bottom.set(xlim=sample.framed(partial(binned, slice(1))) if hinge else shares_range, ylim=shares_range)
     for ax in (top,) if hinge else (top, bottom):
         ax.plot([0, 1], [0, 1], color=style.GREY, lw=1, ls="--", zorder=1.5)
 

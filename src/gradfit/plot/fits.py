@@ -84,11 +84,11 @@ def _draw_line(ax: Axes, sample: Sample, column: int, replayed: bool) -> list[Mo
     def curve(parameters: Array) -> tuple[Array, Array]:
         return grid, loss.mean(parameters[0, 0] + parameters[0, 1 + column] * grid)
 
-    middle = len(grid) // 2
-    heights = [curve(each)[1][middle] for each in sample.framed]
-    if replayed:
-        heights.append(np.clip(curve(sample.parameters(0))[1][middle], *style.limits(y, 0.6)))
-    ax.set_ylim(style.limits(np.append(y, heights), 0.08))
+    def middle(parameters: Array) -> Array:
+        return curve(parameters)[1][[len(grid) // 2]]
+
+    start = middle(sample.parameters(0)).clip(*style.limits(y, 0.6))
+    ax.set_ylim(sample.framed(middle, np.array(style.limits(y, 0.03)), *[start] * replayed))
     movers, entries = _draw_course(ax, sample, curve)
     intercept, slope = sample.parameters(sample.last_row)[0, [0, 1 + column]]
     if len(entries) > 1:

@@ -21,7 +21,8 @@ _THINNEST = 12.0  # a valley's length over its width, beyond which true proporti
 
 # equal: a unit is as long on both axes.   true:  the same, as far as the valley stays visible.
 # round: the units are unrelated.          loose: the second axis is stretched to part the paths.
-Proportions = Literal["equal", "true", "round", "loose"]
+# free:  the curvature at the origin says nothing of the way there.
+Proportions = Literal["equal", "true", "round", "loose", "free"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,7 @@ def choose_window(terrain: Terrain, points: Array, view: View, proportions: Prop
     centre, steepness = terrain.centre, np.sqrt(np.diag(terrain.curvature))
     steepness = steepness if steepness.all() else np.ones(len(centre))
     low, high = np.minimum(points.min(axis=0), centre), np.maximum(points.max(axis=0), centre)
-    moved = high - low > 1e-9 * abs(centre)
+    moved = high - low > np.maximum(1e-9 * abs(centre), 1e-9 * math.sqrt(terrain.value) / steepness)
     # Along an axis that the run never moved on, show as much of a climb as along the other, or else a doubling.
     climb = ((high - low) * steepness).max() if moved.any() else math.sqrt(2 * terrain.value) or 1.0
     reach = np.where(moved, high - low, np.maximum(climb / steepness, 1e-9 * abs(centre)))
@@ -65,7 +66,7 @@ def _proportioned(size: Array, steepness: Array, slant: float, proportions: Prop
         return np.maximum(size, 0.4 * size.max())
     if proportions == "equal":
         return evened(np.ones(2))
-    if slant > 0.5:
+    if proportions == "free" or slant > 0.5:
         return size  # the valley shows in any proportions, and the path's own box shows its crawl
     if proportions == "round":
         return evened(steepness)
@@ -75,7 +76,8 @@ def _proportioned(size: Array, steepness: Array, slant: float, proportions: Prop
     return np.where(ratios > 1, evened(steepness / ratios.clip(max=_THINNEST)), size)
 
 
-def relief_of(terrain: Terrain, window: Array) -> Relief:
+def relief_of(terrain: Terrain, window: Array, ceiling: float = np.inf) -> Relief:
+    """The levels stop at about ``ceiling``, so that an exponential wall doesn't take them all."""
     fine = _mesh(terrain, window, NODES)
     nodes = int(np.clip(math.sqrt(_BUDGET / max(terrain.cost, 1)), _LEAST_NODES, NODES))
     excess = terrain.excess(fine if nodes == NODES else _mesh(terrain, window, nodes)).clip(0, 1e250)
@@ -84,7 +86,7 @@ def relief_of(terrain: Terrain, window: Array) -> Relief:
         unit = np.quantile(excess, 0.25) or 1e-300
         stretch = _cubic_interpolation(nodes, NODES)
         excess = unit * np.sinh((stretch @ np.arcsinh(np.sqrt(excess / unit)) @ stretch.T).clip(0, 300)) ** 2
-    return Relief(fine[..., 0], fine[..., 1], excess, _levels(terrain, window, fine, excess))
+    return Relief(fine[..., 0], fine[..., 1], excess, _levels(terrain, window, fine, excess, ceiling))
 
 
 def _mesh(terrain: Terrain, window: Array, nodes: int) -> Array:
@@ -120,7 +122,7 @@ def _cubic_interpolation(known: int, wanted: int) -> Array:
     return matrix
 
 
-def _levels(terrain: Terrain, window: Array, mesh: Array, excess: Array) -> Array:
+def _levels(terrain: Terrain, window: Array, mesh: Array, excess: Array, ceiling: float) -> Array:
     """From a small ring round the optimum up to the window's corners, at a whole number to each power of ten."""
     size = window[:, 1] - window[:, 0]
     inside = (abs(mesh - window.mean(axis=1)) <= 0.501 * size).all(axis=-1)
@@ -128,11 +130,10 @@ def _levels(terrain: Terrain, window: Array, mesh: Array, excess: Array) -> Arra
     top = seen.max() or 1.0
     away = inside & (abs(mesh - terrain.centre) > 0.07 * size).any(axis=-1)
     bottom = max(excess[away].min() if away.any() else 0.0, seen.min())
+    top = min(top, max(ceiling, 1e3 * seen.min()) or top)
     # A ring thinner than a line would show only its own outline.
     thinnest = 0.5 * 0.004**2 * np.linalg.eigvalsh(terrain.curvature * np.outer(size, size))[-1]
-    bottom = max(bottom, min(thinnest, np.median(seen) / 30))
-    # An exponential wall would otherwise take every level.
-    top = min(top, 1e4 * np.quantile(seen, 0.75) or top)
+    bottom = min(max(bottom, thinnest), max(top / 100, seen.min()))
     low, high = math.log10(max(bottom, top * 10.0**-_DECADES)), math.log10(top)
     if high - low < 1:
         return np.geomspace(min(10**low, 0.999 * top), top, 12)

@@ -61,7 +61,7 @@ def readable_rows(model: Model, reach: float = 60.0) -> int:
     beyond = np.flatnonzero(~(distances <= 8 * unit))
     if not len(beyond):
         return len(path)
-    return max(2, int(beyond[0]) + int(distances[beyond[0]] <= reach * unit))
+    return int(beyond[0]) + int(distances[beyond[0]] <= reach * unit)
 
 
 def spaced(rows: int, most: int) -> Array:

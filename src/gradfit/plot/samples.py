@@ -13,6 +13,7 @@ from gradfit.blocks.block import Block, select_columns, stack
 from gradfit.blocks.tile import Tile
 from gradfit.model.result import Model
 from gradfit.plot.runs import between, destination, path_of, readable_rows, training_of
+from gradfit.plot.style import limits
 from gradfit.tables.cells import counted
 
 _MOST_VALUES = 4_000_000
@@ -48,10 +49,10 @@ class Sample:
             caption += f"; the diverging fit at step {self.model.history.step[self.last_row]:,}"
         return caption
 
-    @property
-    def framed(self) -> list[Array]:
-        """The parameters whose fits must be in view: where the run ended, and where it was heading."""
-        return [self.parameters(self.last_row), destination(self.model)]
+    def framed(self, values: Callable[[Array], Array], *also: Array) -> tuple[float, float]:
+        """Limits that hold ``also`` and the optimum's ``values``, and the run's last unless they would dwarf those."""
+        sure = np.concatenate([values(destination(self.model)), *also])
+        return limits(np.append(sure, values(self.parameters(self.last_row)).clip(*limits(sure, 3))))
 
     def column(self, index: int) -> Array:
         return select_columns(self.block, np.array([index])).to_dense()[:, 0]

@@ -208,6 +208,9 @@ def _shorten_ticks(axis: Axis) -> None:
         return
     unit, suffix = next(((unit, suffix) for unit, suffix in _SUFFIXES if 2 * unit <= size < 2e3 * unit), (1, ""))
 
+    if not suffix:
+        axis.get_major_locator().set_params(nbins=5)  # type: ignore[call-arg]
+
     def label(value: float, _: int) -> str:
         return f"{value / unit:.5g}{suffix}".replace("-", "−") if abs(value) > 1e-9 * size else "0"
 
