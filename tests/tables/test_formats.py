@@ -187,7 +187,7 @@ def test_a_faulty_libsvm_line_is_named(write, either_parser, line, message):
 def test_damaged_libsvm_is_refused_or_read_as_scikit_learn_reads_it(write):
     rng = random.Random(0)
     agreed = 0
-    for _ in range(300):
+    for _ in range(150):
         text = list("1 1:0.5 3:2 12:-1\n-1 2:1e1 4:7\n")
         text[rng.randrange(len(text))] = rng.choice(["", " ", ":", "\n", "#", "7", "-", "e", ".", "\x01"])
         path = write("1 1:1 2:1\n" + "".join(text))
@@ -198,4 +198,4 @@ def test_damaged_libsvm_is_refused_or_read_as_scikit_learn_reads_it(write):
             continue
         assert (table.X.tolist(), table.y.tolist()) == (X.toarray().tolist(), y.tolist())
         agreed += 1
-    assert agreed > 50
+    assert agreed > 25

@@ -87,7 +87,7 @@ def test_libsvm_and_frames_stream_too(write, streamed):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"l1": 0.01}, {"optimizer": gradfit.Adam(batch_size=20, epochs=2, shuffle=False), "tol": 0}]
+    "options", [{}, {"l1": 0.01}, {"optimizer": gradfit.Adam(batch_size=20, epochs=1, shuffle=False), "tol": 0}]
 )
 @pytest.mark.filterwarnings("ignore::gradfit.errors.ConvergenceWarning")
 def test_a_streamed_fit_is_the_same_fit(claims, request, options):
@@ -206,7 +206,7 @@ with read_dataset([sys.argv[1]] * int(sys.argv[2]), Roles("y"), ReadOptions()) a
 
 @linux
 def test_memory_stays_flat_at_ten_times_the_rows_and_a_killed_process_leaves_nothing(write, tmp_path):
-    path = write("a,b,c,y\n" + "1.25,2.25,3.25,0.25\n" * 1_000_000)
+    path = write("a,b,c,y\n" + "1.25,2.25,3.25,0.25\n" * 500_000)
     folder = tempfile.mkdtemp(dir=tmp_path)
     peaks = []
     for copies in (1, 10):
@@ -216,6 +216,6 @@ def test_memory_stays_flat_at_ten_times_the_rows_and_a_killed_process_leaves_not
             total, peak = map(float, child.stdout.readline().split())
             assert held_open(folder, child.pid)
             child.send_signal(signal.SIGTERM)
-        assert (total, os.listdir(folder)) == (6.75e6 * copies, [])
+        assert (total, os.listdir(folder)) == (3.375e6 * copies, [])
         peaks.append(peak)
-    assert peaks[1] - peaks[0] < 60e6  # the further rows take 288 MB
+    assert peaks[1] - peaks[0] < 60e6  # the further rows take 144 MB

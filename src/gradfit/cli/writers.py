@@ -21,6 +21,7 @@ from gradfit.model.atomic import replacing
 from gradfit.model.result import Model
 from gradfit.sources.threads import ordered_map
 from gradfit.tables.cells import shown
+from gradfit.tables.readers.arrow import text_array
 
 _UNWRITABLE = {".xlsx", ".xls", ".ods", ".json", ".jsonl", ".feather", ".arrow", ".zip", ".bz2", ".xz", ".zst", ".npy"}
 _FORMULA = r"^[\s\x00-\x1f\p{Z}]*[=+\-@＝＋－＠](?s:.)|^[\t\r]"
@@ -38,13 +39,7 @@ def _from_numpy(values: Array, known: Array | None = None) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [valid, data])
 
 
-def _from_texts(*texts: str) -> pa.Array:
-    encoded = [text.encode(errors="backslashreplace") for text in texts]
-    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    return pa.Array.from_buffers(pa.string(), len(texts), [None, pa.py_buffer(ends), pa.py_buffer(b"".join(encoded))])
-
-
-_NOTHING, _NEWLINE, _QUOTE, _APOSTROPHE, _TRUE, _FALSE = _from_texts("", "\n", '"', "'", "True", "False")
+_NOTHING, _NEWLINE, _QUOTE, _APOSTROPHE, _TRUE, _FALSE = text_array("", "\n", '"', "'", "True", "False")
 
 
 def output_table(model: Model, kept: dict[str, Any], z: Array) -> pa.Table:
@@ -68,7 +63,7 @@ def output_table(model: Model, kept: dict[str, Any], z: Array) -> pa.Table:
 
 def _labels(classes: tuple[Any, ...]) -> pa.Array:
     if isinstance(classes[0], str):
-        return _from_texts(*classes)
+        return text_array(*classes)
     numbers = np.array(classes)
     return _from_numpy(numbers.astype(float) if numbers.dtype == object else numbers)  # integers past 64 bits
 
@@ -115,7 +110,7 @@ def _widened(table: pa.Table) -> pa.Table:
 
 def _write_text(output: str | None, separator: str, tables: Iterator[pa.Table]) -> None:
     first = next(tables)  # most faults show in the first batch, before anything has been written
-    header = pa.Table.from_arrays([*map(_from_texts, first.column_names)], first.column_names)
+    header = pa.Table.from_arrays([*map(text_array, first.column_names)], first.column_names)
     size = max(1, _CELLS_AT_ONCE // first.num_columns)
     pieces = (
         table.slice(start, size)
@@ -128,7 +123,7 @@ def _write_text(output: str | None, separator: str, tables: Iterator[pa.Table]) 
             import gzip
 
             file = stack.enter_context(gzip.GzipFile("", "wb", compresslevel=1, fileobj=file))
-        for text in ordered_map(partial(_lines, _from_texts(separator)[0]), pieces):
+        for text in ordered_map(partial(_lines, text_array(separator)[0]), pieces):
             file.write(text)
 
 

@@ -1,6 +1,7 @@
 """How much memory a fit may use, and what that leaves for the rows."""
 
 import math
+import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -32,6 +33,8 @@ class Budget:
     """The caller's limit for the whole process or, without one, what the system will let the process have."""
 
     def __init__(self, memory: str | float | None) -> None:
+        if _address_limit() < math.inf:  # Arrow's own allocator would reserve a gigabyte of addresses
+            os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
         self.limit = None if memory is None else parse_size(memory)
         if self.limit is not None and self._room < _LEAST_SPARE:
             least = math.ceil((self.limit - self._room + _LEAST_SPARE) / (10 * MB)) * 10
@@ -56,7 +59,9 @@ class Budget:
         if self.limit is not None:
             free = self.limit - usage.rss
         else:
-            free = int(0.9 * min(psutil.virtual_memory().available, _cgroup_room(), _rlimit_room(usage.vms)))
+            # Libraries and threads map far more than they touch, and an address limit counts all of it.
+            unmapped = (_address_limit() - usage.vms) / 2
+            free = int(0.9 * min(psutil.virtual_memory().available, _cgroup_room(), unmapped))
         return free - _LIBRARIES
 
     @cached_property
@@ -94,11 +99,10 @@ def _cgroup_room(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/
     return room
 
 
-def _rlimit_room(mapped: int) -> float:
+def _address_limit() -> float:
     try:
         import resource
     except ImportError:  # Windows
         return math.inf
-    limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    # Libraries and threads map far more than they touch, and these limits count all of it.
-    return min(((limit - mapped) / 2 for limit in limits if limit != resource.RLIM_INFINITY), default=math.inf)
+    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    return min((limit for limit in limits if limit != resource.RLIM_INFINITY), default=math.inf)

@@ -97,7 +97,7 @@ class Request:
     as_text: those that must keep their spelling, even if they look like numbers.
     kept:    like ``columns``, for those to pass through as they were written.
     markers: what may stand for a missing number.
-    values:  about how many cells a batch may hold, for tables that are in memory already. None for all.
+    values:  where memory is short, about how many cells a batch should hold.
     """
 
     columns: dict[str, int]

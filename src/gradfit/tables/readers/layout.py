@@ -72,9 +72,9 @@ class LaidOutTable(Table):
         cells = {name: Cells(texts=columns[at], decimal=self.decimal) for name, at in request.columns.items()}
         batch = Batch(self.origin, first, len(rows), cells, lines, blank if blank.any() else None)
         if request.kept:
-            import pyarrow
+            from gradfit.tables.readers.arrow import text_array
 
-            batch.written = {name: pyarrow.array(columns[at], pyarrow.string()) for name, at in request.kept.items()}
+            batch.written = {name: text_array(*columns[at]) for name, at in request.kept.items()}
         return batch
 
 
@@ -118,7 +118,8 @@ class _Top:
         return scores.count(1), scores.count(-1)
 
     def _named(self, row: Row) -> int:
-        return sum(loose(cell.removeprefix("# ")) in self._hints.names and not is_value(cell.strip()) for cell in row)
+        words = (cell for cell in row if parse_number(cell, ".") is None)
+        return sum(loose(cell.removeprefix("# ")) in self._hints.names and not is_value(cell.strip()) for cell in words)
 
     def _is_title(self, row: Row) -> bool:
         if row[0].startswith("#") and len(row) != self._fields:

@@ -50,9 +50,10 @@ class QuickParser:
         return Batch(self._table.origin, 0, parsed.num_rows, columns, written=written), lines
 
     def _cells(self, parsed: Any, data: bytes, at: int) -> Cells:
-        cells = cells_of(parsed[str(at)])
-        as_written = None if cells.numbers is None else lambda: cells_of(self._read(data, set())[str(at)])
-        return replace(cells, decimal=self._table.decimal, as_written=as_written)
+        cells, decimal = cells_of(parsed[str(at)]), self._table.decimal
+        if cells.numbers is None:
+            return replace(cells, decimal=decimal)
+        return Cells(cells.numbers, decimal=decimal, as_written=lambda: cells_of(self._read(data, set())[str(at)]))
 
     def _read(self, data: bytes, numeric: set[int]) -> Any:
         names = [str(at) for at in range(self._fields)]
