@@ -151,3 +151,24 @@ def reference_level_of_one_outcome(problem, rng, z):
 @trap
 def twins_differing_on_one_outcome(problem, rng, z):
     _add(problem, problem["X"][:, 0] + _few(problem, rng, [0] * 3) * rng.uniform(0.1, 10, len(z)))
+
+
+def random_problem(seed):
+    """Small and untidy: flags, ties, skew, overlap and strong signals, so that about a third have no optimum."""
+    rng = np.random.default_rng(seed)
+    rows, columns = int(rng.integers(8, 150)), int(rng.integers(1, 8))
+    kinds = [
+        lambda: rng.normal(size=rows),
+        lambda: (rng.random(rows) < rng.choice([0.03, 0.1, 0.5])).astype(float),
+        lambda: rng.integers(0, 4, rows).astype(float),
+        lambda: rng.lognormal(0, 2, rows),
+    ]
+    X = np.column_stack([kinds[kind]() for kind in rng.integers(0, len(kinds), columns)])
+    z = (X - X.mean(axis=0)) / (X.std(axis=0) + 0.1) @ rng.normal(size=columns) * rng.choice([0.3, 1, 4])
+    loss = ("logistic", "poisson", "softmax", "squared")[seed % 4]
+    y = targets(rng, z - rng.choice([0, 2]), loss)
+    y[:3] = [0, 1, 2] if loss == "softmax" else [0, 1, y[2]]
+    if rng.random() < 0.3:
+        X = X @ (np.eye(columns) + np.triu(rng.integers(-1, 2, (columns, columns)), 1))
+    X = (X + rng.choice([0, 0, 1000], columns)) * 2.0 ** rng.integers(-20, 20, columns)
+    return {"X": X, "y": y, "loss": loss}

@@ -15,6 +15,7 @@ from gradfit.errors import InputError
 from gradfit.sources.memory import MemorySource
 
 MAX_COLUMNS = 50_000_000
+_COPIED_VALUES = 1_000_000  # a copy this small is cheap, and lets the caller reuse the array
 
 
 class NumberedNames(Sequence[str]):
@@ -38,6 +39,8 @@ def array_dataset(
         raise InputError("With an array as the data, the target must be an array too: fit(X, y).")
     dense, sparse = matrix_parts(data)
     rows = len(dense)
+    if dense.size <= _COPIED_VALUES:
+        dense = dense.copy()
     y, labels = coded_target(target, rows)
     block = Block(dense, sparse, y, row_values("weights", weights, rows), total_offset(offset, exposure, rows))
     columns = column_names(names, block.columns)

@@ -11,10 +11,13 @@ from typing import Any
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import NativeValue, models, overload, register_model, unbox
 
 # Full fastmath would delete NaN checks. Only sums may be reordered, where a helper asks for it.
-OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+# Kernels allocate nothing, so they do without reference counts, which are slow to compile and to run.
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True, "_nrt": False}
 INLINED: dict[str, Any] = {**OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
 
 _PACKAGE = Path(__file__).parents[1]
@@ -28,12 +31,21 @@ def _fingerprint(*files: Path) -> str:
 _HELPERS = _fingerprint(*(_PACKAGE / "blocks" / name for name in ("jit.py", "simd.py", "rows.py")))
 
 
+class _QuickCache(FunctionCache):
+    """Before a cached kernel, Numba would load all of its compiler's tables. That doubles a short run's start-up."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile an entry point, for each combination of types when first called. It releases the GIL."""
     function.__qualname__ += f"_{_HELPERS}"
     compiled = numba.njit(nogil=True, **OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
-        compiled.enable_caching()
+        compiled._cache = _QuickCache(function)
     return compiled
 
 

@@ -32,6 +32,7 @@ def fused_pass(
         flat,
         *rows.row_data(block),
         gradient,
+        np.empty((3, _BY_COLUMN_RUN)),
     )
     return value, slope, gradient
 
@@ -52,10 +53,11 @@ def _fused_pass(
     weights: Array,
     offset: Array,
     gradient: Array,
+    scratch: Array,
 ) -> tuple[float, float]:
     # A short run of rows stays in the cache between its scores and its gradient, and its losses share vectors.
     run = _BY_ROW_RUN if by_column is None else _BY_COLUMN_RUN
-    z, values, slopes = np.empty(run), np.empty(run), np.empty(run)
+    z, values, slopes = scratch[0], scratch[1], scratch[2]
     value_sum = slope_sum = 0.0
     for start in range(0, len(y), run):
         count = min(run, len(y) - start)

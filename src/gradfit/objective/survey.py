@@ -111,7 +111,9 @@ def _extremes(block: Block, columns: Array) -> Array:
 
 def _stored_counts(block: Block, columns: Array) -> Array:
     assert block.sparse is not None
-    return np.bincount(block.sparse.indices, minlength=block.sparse.shape[1])[columns - block.dense.shape[1]]
+    counts = np.zeros(block.sparse.shape[1], dtype=np.int64)
+    np.add.at(counts, block.sparse.indices, 1)  # bincount would copy 32-bit indices
+    return counts[columns - block.dense.shape[1]]
 
 
 def _sparse_largest(block: Block, large: bool) -> Array:

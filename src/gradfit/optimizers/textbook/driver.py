@@ -69,12 +69,14 @@ def follow(
         if rule.lr == "auto"
         else rule.lr
     )
+    # From a start that is all but optimal, some noise is no reason for a smaller rate.
+    tolerable = start_value if start_value > 1.001 * verdict.point.value + 16 * verdict.rounding else 1.5 * worst
     for _ in range(_MAX_HALVINGS):
         ending = _run(problem, rule, lr, frame, start, start_value, (target, _BLOWN_UP * worst), callback, every)
         value = float(
             (objective.values_in_data_units(ending.parameters[None]) if ending.overflowed else ending.values)[-1]
         )
-        if rule.lr != "auto" or not (ending.overflowed or value > 1.5 * worst):
+        if rule.lr != "auto" or not (ending.overflowed or value > tolerable):
             break
         lr /= 2
     if brief and value < verdict.point.value + 30 * verdict.excess + _good_enough(verdict, tol) - verdict.point.value:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
 from numba import uint64
 
 from gradfit.arrays import Array
@@ -45,6 +44,7 @@ class State(NamedTuple):
     v: Array
     coef: Array
     gradient: Array
+    scores: Array  # room for one row's
     counts: Array  # updates made, rows in the batch in progress, and 1 once a step was under step_tol
 
 
@@ -75,7 +75,7 @@ def descend(
     """
     theta, coef, gradient, counts, centre = state.theta, state.coef, state.gradient, state.counts, settings.centre
     outputs, last = theta.shape[0], theta.shape[1] - 1
-    z = np.empty(outputs)
+    z = state.scores
     recorded, until_record = 0, stride - counts[0] % stride
     shrunk = 1.0  # with touched_only, the L2 decay that the stored coefficients have yet to undergo
     length = order.shape[1]

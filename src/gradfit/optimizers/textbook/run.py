@@ -100,7 +100,7 @@ class TextbookRun:
         coef = Scaling(self._settings.shift, frame.scale).to_data_units(theta)
         theta, coef = np.roll(theta, -1, axis=1), np.roll(coef, -1, axis=1)
         m, v, gradient = np.zeros((3, *theta.shape))
-        self._state = State(theta, m, v, coef, gradient, np.zeros(3, dtype=np.int64))
+        self._state = State(theta, m, v, coef, gradient, np.empty(len(theta)), np.zeros(3, dtype=np.int64))
 
     def stretches(self, recorder: Recorder, every: int | None) -> Iterator[Stretch]:
         """The whole run. Each step that the recorder wants, or that is a multiple of ``every``, is in a trail."""
@@ -155,6 +155,9 @@ class TextbookRun:
 
     def _call(self, block: Block, order: Array, repeats: int, ends_epoch: bool, stride: int) -> Stretch:
         loss, state = self.objective.loss, self._state
+        if not self.objective.large or not order.size:
+            # A small copy spares compiling the loop again for each dtype and layout.
+            block = replace(block, dense=np.ascontiguousarray(block.dense, np.float64))
         before = int(state.counts[0])
         most_updates = repeats * -(-order.shape[1] // self.batch_size) + 1
         trail = np.empty((most_updates // stride + 1, *state.theta.shape))

@@ -1,0 +1,141 @@
+import json
+
+import numpy as np
+import pytest
+import reference
+import scipy.linalg
+import scipy.sparse as sp
+import traps
+from numpy.testing import assert_allclose
+
+import gradfit
+
+LOSSES = ["squared", "logistic", "poisson", "softmax"]
+
+
+def test_the_shared_cases(hard_cases):
+    for name, X, y, options, answer in hard_cases:
+        model = gradfit.fit(X, y, **options)
+        assert model.status == ("no_optimum" if "expect" in answer else "converged"), name
+        if "objective" in answer:
+            above_saturated = reference.value(model.parameters, X, y, **options)
+            assert abs(model.objective - answer["objective"]) <= 1e-9 * above_saturated, name
+            assert reference.true_gap(model, X, y, **options) < 1e-9, name
+        if "coef" in answer:
+            assert_allclose(model.coef, answer["coef"], rtol=1e-7, atol=1e-12, err_msg=name)
+            assert_allclose(model.intercept, answer["intercept"], rtol=1e-7, err_msg=name)
+
+
+def check_trap(name, rows, loss, seed=0, storage=np.asarray, columns=4, tol=1e-8):
+    problem = traps.make(name, rows, loss, seed, columns)
+    X, y = problem.pop("X"), problem.pop("y")
+    model = gradfit.fit(storage(X), y, **problem, tol=tol)
+    if name in traps.NO_OPTIMUM and loss != "squared":
+        assert model.status == "no_optimum"
+        assert f"x{columns}" in model.escaping
+        assert "x1" not in model.escaping
+        assert np.isfinite(model.decision_function(X[:100])).all()
+    else:
+        assert model.status == "converged"
+        assert reference.true_gap(model, X, y, **problem) < 2 * tol
+    return model
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("name", traps.TRAPS)
+def test_traps_in_a_few_rows(name, loss):
+    check_trap(name, 200, loss, seed=0)
+    check_trap(name, 200, loss, seed=7, storage=sp.csr_array)
+
+
+@pytest.mark.parametrize("name", traps.TRAPS)
+def test_traps_in_a_million_rows(name):
+    model = check_trap(name, 1_000_000, "logistic")
+    assert model.passes < 45
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "missing_code_anywhere",
+        "twins_but_for_three_rows",
+        "reference_level_of_three_rows",
+        "uneven_weights",
+        "rare_flag_of_one_outcome",
+    ],
+)
+def test_traps_under_a_sampled_curvature_with_other_losses(name, loss):
+    check_trap(name, 100_000, loss, columns=24, tol=1e-7)
+
+
+@pytest.mark.parametrize("name", ["near_twins_but_for_three_rows", "reference_level_of_one_outcome"])
+def test_traps_in_many_rows_of_softmax_and_sparse_data(name):
+    check_trap(name, 140_000, "softmax")
+    check_trap(name, 200_000, "logistic", storage=sp.csr_array)
+
+
+def test_status_matches_a_linear_program_and_gap_bounds_the_true_excess():
+    seen = set()
+    for seed in range(240):
+        problem = traps.random_problem(seed)
+        X, y, tol = problem.pop("X"), problem.pop("y"), (1e-8, 1e-3)[seed // 4 % 2]
+        model = gradfit.fit(X, y, **problem, tol=tol)
+        exists = problem["loss"] == "squared" or reference.has_optimum(X, y, problem["loss"])
+        assert model.status == ("converged" if exists else "no_optimum"), seed
+        if exists and len(y) > X.shape[1] + 1:
+            assert model.gap <= tol, seed
+            assert reference.true_gap(model, X, y, **problem) <= 2 * model.gap + 1e-11, seed
+        seen.add(model.status)
+    assert len(seen) == 2
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_gap_estimates_the_true_excess_when_curvature_is_sampled(seed):
+    name = ["plain", "heavy_tails", "rare_outcomes"][seed % 3]
+    problem = traps.make(name, 80_000, LOSSES[1 + seed % 2], seed, columns=16)
+    X, y = problem.pop("X"), problem.pop("y")
+    model = gradfit.fit(X, y, **problem, tol=1e-4, seed=seed)
+    assert model.status == "converged"
+    assert model.gap / 5 < reference.true_gap(model, X, y, **problem) < 2 * model.gap
+
+
+@pytest.mark.parametrize("fill", [1e13, 9.97e36])
+def test_a_fill_value_that_can_be_fitted_does_not_hide_its_column(fill):
+    problem = traps.make("missing_code_agreeing", 200, "logistic")
+    X, y = problem["X"], problem["y"]
+    ordinary = X[:, 0] < 1e6
+    X[~ordinary, 0] = fill
+    model = gradfit.fit(X, y)
+    assert model.status == "converged"
+    assert_allclose(model.parameters, reference.optimum(X[ordinary], y[ordinary], "logistic"), rtol=1e-6)
+
+
+def test_a_row_of_fill_values_is_never_called_converged():
+    problem = traps.make("plain", 200, "squared")
+    problem["X"][5] = 1e30
+    model = gradfit.fit(problem["X"], problem["y"])
+    assert model.status == "unfinished"
+    assert "fill value" in model.message
+
+
+def test_nist_digits_match_householder_qr(shared):
+    folder = shared / "data" / "nist"
+    certified = json.loads((folder / "certified.json").read_text())
+    assert len(certified) == 11
+    for name, facts in certified.items():
+        table = np.loadtxt(folder / f"{name}.csv", delimiter=",", skiprows=1)
+        y, X = table[:, 0], table[:, 1:]
+        if facts["model"] == "poly":
+            X = X ** np.arange(1, facts["degree"] + 1)
+        design = np.column_stack([np.ones(len(y)), X]) if facts["intercept"] else X
+        norms = np.linalg.norm(design, axis=0)
+        Q, R = np.linalg.qr(design / norms)
+        by_qr = scipy.linalg.solve_triangular(R, Q.T @ y) / norms
+        model = gradfit.fit(X, y, loss="squared", intercept=facts["intercept"])
+        ours, theirs = (
+            -np.log10(abs(found / facts["coef"] - 1).max() + 1e-15)
+            for found in (model.parameters[0, -len(by_qr) :], by_qr)
+        )
+        assert model.status == "converged", name
+        assert ours >= theirs - 1, name

@@ -1,0 +1,92 @@
+"""More parameters than a Gram matrix holds."""
+
+import numpy as np
+import pytest
+import reference
+import scipy.sparse as sp
+import traps
+from scipy.sparse.linalg import spsolve
+from sklearn.linear_model import Lasso, LogisticRegression
+
+import gradfit
+
+
+@pytest.fixture(scope="module")
+def levels():
+    """A category of 5,000 skewed levels beside two overlapping numbers, one of them far from 0."""
+    rng = np.random.default_rng(0)
+    rows = 30_000
+    level = np.concatenate([np.arange(5000), rng.zipf(1.3, rows - 5000) % 5000])
+    numbers = rng.normal(size=(rows, 1)) + 0.01 * rng.normal(size=(rows, 2))
+    z = 50 * (numbers[:, 0] - numbers[:, 1]) + rng.normal(size=5000)[level]
+    indicators = sp.csr_array((np.ones(rows), (np.arange(rows), level)))[:, 1:]
+    return sp.hstack([sp.csr_array(numbers + np.array([0, 100])), indicators], format="csr"), z
+
+
+def test_least_squares_on_many_levels_matches_a_direct_solve(levels):
+    X, z = levels
+    y = traps.targets(np.random.default_rng(1), z, "squared")
+    design = sp.hstack([np.ones((len(y), 1)), X], format="csc")
+    residual = design @ spsolve(design.T @ design, design.T @ y) - y
+    model = gradfit.fit(X, y)
+    assert model.status == "converged"
+    assert np.mean((model.predict(X) - y) ** 2) == pytest.approx(np.mean(residual**2), rel=1e-8)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "poisson"])
+def test_levels_without_events_have_no_optimum(levels, loss):
+    X, z = levels
+    y = traps.targets(np.random.default_rng(1), z, loss)
+    model = gradfit.fit(X, y, loss=loss)
+    events, counts = X.T @ y, X.sum(axis=0)
+    one_sided = (events == 0) | (events == counts) & (loss == "logistic")
+    assert model.status == "no_optimum"
+    assert model.escaping
+    assert set(model.escaping) <= {f"x{column}" for column in np.flatnonzero(one_sided)}
+
+
+@pytest.mark.filterwarnings("ignore:.C. was deprecated")
+@pytest.mark.parametrize("l2", [1e-3, 1e-7])
+def test_text_matches_scikit_learn(l2):
+    rng = np.random.default_rng(2)
+    X = sp.random_array((1500, 6000), density=0.005, rng=rng, format="csr")
+    y = traps.targets(rng, X @ rng.normal(size=6000), "logistic")
+    model = gradfit.fit(X, y, l2=l2)
+    peer = LogisticRegression(C=1 / (l2 * len(y)), solver="newton-cg", tol=1e-12).fit(X, y)
+    best = reference.value(np.append(peer.intercept_, peer.coef_), X, y, "logistic", l2=l2)
+    assert model.status == "converged"
+    assert reference.value(model.parameters, X, y, "logistic", l2=l2) == pytest.approx(best, rel=1e-8)
+
+
+@pytest.fixture(scope="module")
+def fat():
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(80, 4500)) * rng.lognormal(0, 2, 4500)
+    return X, traps.targets(rng, X[:, :5] @ (1 / X[:, :5].std(axis=0)), "squared")
+
+
+def test_ridge_with_few_rows_matches_the_dual_solution(fat):
+    X, y = fat
+    centred = X - X.mean(axis=0)
+    coef = centred.T @ np.linalg.solve(centred @ centred.T + 80 * 1e-2 * np.eye(80), y - y.mean())
+    best = reference.value(np.append(y.mean() - X.mean(axis=0) @ coef, coef), X, y, "squared", l2=1e-2)
+    model = gradfit.fit(X, y, l2=1e-2)
+    assert model.status == "converged"
+    assert model.objective == pytest.approx(best, rel=1e-7)
+
+
+def test_lasso_with_few_rows_matches_coordinate_descent(fat):
+    X, y = fat
+    model = gradfit.fit(X, y, l1=2.0)
+    peer = Lasso(alpha=2.0, tol=1e-13, max_iter=100_000).fit(X, y)
+    assert model.status == "converged"
+    np.testing.assert_array_equal(model.coef != 0, peer.coef_ != 0)
+    np.testing.assert_allclose(model.coef, peer.coef_, atol=1e-7)
+
+
+def test_without_a_penalty_few_rows_are_fitted_exactly_or_separated(fat):
+    X, y = fat
+    model = gradfit.fit(X, y)
+    assert model.status == "converged"
+    np.testing.assert_allclose(model.predict(X), y, atol=1e-9)
+    assert gradfit.fit(X, y > 0).status == "no_optimum"
