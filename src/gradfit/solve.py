@@ -94,7 +94,7 @@ def solve_with_verdict(dataset: Dataset, settings: Settings) -> tuple[Model, Ver
 def _model(dataset: Dataset, settings: Settings, problem: Problem, outcome: Outcome) -> Model:
     objective, targets = problem.objective, problem.targets
     notes = list(dataset.notes)
-    constant = tuple(problem.names[column] for column in np.flatnonzero(problem.constant))
+    constant = tuple(problem.names[column] for column in np.flatnonzero(problem.constant).tolist())
     if constant:
         notes.append(f"{'Constant' if problem.intercept else 'All zero'}, so given coefficient 0: {listed(constant)}.")
     if outcome.aliased:

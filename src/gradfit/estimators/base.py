@@ -81,7 +81,7 @@ class LinearEstimator(BaseEstimator):
         """Where a warm start would begin. The last fit is forgotten, so that one that fails leaves nothing stale."""
         start = self._parameters if self.warm_start and hasattr(self, "coef_") else None
         for name in ("coef_", "intercept_", "model_", "_summaries"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         return start
 
     def _fit(self, X: Any, targets: list[Array], weights: Array | None, loss: Loss, start: Array | None) -> None:
@@ -143,7 +143,7 @@ class LinearEstimator(BaseEstimator):
             ]
         self._keep(np.concatenate([summary.parameters for summary in summaries]))
         self._summaries, self._strengths = summaries, strengths
-        vars(self).pop("model_", None)
+        self.__dict__.pop("model_", None)
         self.status_, self.n_iter_ = "unfinished", 1
         self.message_ = f"Learned from {summaries[0].rows:,} rows, seen once each. Only fit can confirm an optimum."
 
@@ -194,9 +194,7 @@ class LinearEstimator(BaseEstimator):
 
 
 def checked_weights(sample_weight: Any, rows: int, allow_all_zero: bool) -> Array | None:
-    if np.ndim(weights := sample_weight if sample_weight is None else np.asarray(sample_weight)) > 1:
-        raise InputError(f"sample_weight must have one value for each row, but its shape is {weights.shape}.")
-    if (weights := row_values("sample_weight", weights, rows)) is None:
+    if (weights := row_values("sample_weight", sample_weight, rows)) is None:
         return None
     if len(bad := np.flatnonzero(~((weights >= 0) & (weights < np.inf)))):
         raise InputError(

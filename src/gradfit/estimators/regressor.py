@@ -97,6 +97,7 @@ def _target(given: Array, loss: Loss) -> Array:
     outside = loss.invalid(y)
     if len(bad := np.flatnonzero(~np.isfinite(y) | (False if outside is None else outside))):
         raise InputError(
-            f"For the {loss.name} loss, y must be {loss.domain}, but row {bad[0]} (counting from 0) holds {y[bad[0]]:g}."
+            f"For the {loss.name} loss, y must be {loss.domain}, "
+            f"but row {bad[0]} (counting from 0) holds {y[bad[0]]:g}."
         )
     return y

@@ -25,8 +25,9 @@ from gradfit.optimizers.default.steps import Memory, backtrack
 from gradfit.optimizers.newton import KnownHessian
 from gradfit.sources.memory import MemorySource
 
-# A prior worth about one row, on each column's typical effect. Without it, the first few rows would be separable.
-_PRIOR = 0.25
+# A prior on each column's typical effect, in rows' worth of curvature. Without it the first few rows would be
+# separable. A diagonal summary can't undo a chunk's overfitting later, so it needs more.
+_PRIOR, _DIAGONAL_PRIOR = 0.01, 0.5
 _MAX_STEPS = 60
 _TOL = 0.01  # of one row's loss
 _THRESHOLD_ROUNDS, _THRESHOLD_ROWS = 8, 10_000
@@ -148,7 +149,8 @@ def _mean_score(summary: Summary) -> float:
 
 def _prior_weight(summary: Summary) -> float:
     """The prior's curvature for a move of 1 in the score. It is 0 where the summary needs no help."""
-    loss, row = summary.loss, _PRIOR * summary.weight / max(summary.rows, 1)
+    loss = summary.loss
+    row = (_DIAGONAL_PRIOR if summary.is_diagonal else _PRIOR) * summary.weight / max(summary.rows, 1)
     if isinstance(loss, LogLinkLoss) and summary.rows:
         score = np.array([[_mean_score(summary)]])
         return row * float(loss.information(score, np.exp(score[0]))[0, 0])

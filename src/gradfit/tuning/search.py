@@ -118,7 +118,8 @@ def _search(problem: Problem, penalty: Penalty, auto: Auto, spreads: Array, seed
 
     # Scoring several strengths at once saves passes, but a costly path should stop as soon as it can.
     batch = 1 if not path.is_cheap else 16 if auto.strengths else 5
-    losses, thetas = np.empty((folds.count, 0)), []
+    losses = np.empty((folds.count, 0))
+    thetas: list[Array] = []
     for first in range(0, len(grid), batch):
         found = np.stack([path.advance(**penalties(strength)) for strength in grid[first : first + batch]], axis=1)
         losses = np.hstack([losses, folds.held_out_loss(objective, found)])
@@ -178,5 +179,5 @@ def _note(validation: Validation, folds: int) -> str:
     place = ends.get(validation.chosen, "best") if count > 2 else "best"
     return (
         f"{folds}-fold cross-validation chose {name} = {validation.strength:.3g} on standardised coefficients, the "
-        f"{place} of {count} tried. The model's {name} holds it in each column's own units, to fit the same model again."
+        f"{place} of {count} tried. The model's {name} holds it in each column's units, and refits the same model."
     )
