@@ -8,7 +8,11 @@ from sources import pretend_gpu
 def cluster():
     """Two worker processes, shared by every test. No test finds it without being given it."""
     distributed = pytest.importorskip("distributed")
+    import dask
+
     with (
+        # Profiling threads would take a good share of a small machine.
+        dask.config.set({"distributed.worker.profile.enabled": False}),
         distributed.LocalCluster(
             n_workers=2,
             threads_per_worker=1,

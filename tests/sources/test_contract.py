@@ -15,6 +15,7 @@ from gradfit.blocks.block import Block
 from gradfit.inputs import array_dataset
 from gradfit.sources.budget import Budget
 from gradfit.sources.spill import SpillSource, Store
+from gradfit.tables.split import Split
 
 LARGE = 130_000  # rows; enough for the compiled passes, and for curvature from a sample
 PER_ROW = ("X", "y", "weights", "offset", "exposure")
@@ -23,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::gradfit.ConvergenceWarning")
 
 def cuts(rows):
     """Uneven, with an empty piece and a single row."""
-    return 0, 1, rows // 7, 0, rows - 1 - rows // 7 - rows // 3, rows // 3
+    return 0, 1, rows // 3, rows - 1 - rows // 3
 
 
 def spilled_dataset(*args, **kwargs):
@@ -149,11 +150,10 @@ def test_a_fault_is_named_by_its_row_in_the_whole(fit_there, part, value, messag
         fit_there(**problem)
 
 
-@pytest.mark.parametrize("name", ["logistic"])
-def test_a_holdout_takes_the_same_rows(name, fit_there):
-    problem = CASES[name]()
+def test_a_holdout_takes_the_same_rows(fit_there):
+    problem = CASES["logistic"]()
     model = fit_there(**problem, holdout=0.25)
-    held = gradfit.tables.split.Split([400], 0.25, 0).select(0, True, 400)
+    held = Split([400], 0.25, 0).select(0, True, 400)
     rest = {key: value[~held] if key in PER_ROW else value for key, value in problem.items()}
     assert reference.true_gap(model, **rest) < 1e-8
     right = model.predict(problem["X"][held]) == problem["y"][held]

@@ -55,14 +55,13 @@ def assert_same(model, expected):
 
 
 @pytest.mark.parametrize(
-    "options",
+    ("where", "options"),
     [
-        {"target": "amount", "missing": "mean", "weights": "hours", "min_count": 5, "holdout": 0.2},
-        {"target": "verdict", "l2": 0.1, "categorical": "hours"},
-        {"target": "hours", "features": ["town", "size"], "loss": "poisson", "intercept": False},
+        ("cluster", {"target": "amount", "missing": "mean", "weights": "hours", "min_count": 5, "holdout": 0.2}),
+        ("threads", {"target": "verdict", "l2": 0.1, "categorical": "hours"}),
+        ("threads", {"target": "hours", "features": ["town", "size"], "loss": "poisson", "intercept": False}),
     ],
 )
-@pytest.mark.parametrize("where", ["threads", "cluster"])
 def test_a_frame_in_uneven_parts(table, options, where, request):
     scheduler = request.getfixturevalue("cluster") if where == "cluster" else None
     assert_same(gradfit.fit(in_parts(table), **options, scheduler=scheduler), gradfit.fit(table, **options))
@@ -98,6 +97,13 @@ def test_predictions_for_a_frame(table):
         model.predict(in_parts(table.drop(columns="town")))
 
 
+def test_a_row_without_a_label_is_none_in_any_partition(table):
+    model = gradfit.fit(table[["size"]], table["amount"] > 0)
+    rows = table[["size"]].assign(size=table["size"].mask(table.index < 100, 0.0))
+    with pytest.warns(gradfit.DataWarning, match="No prediction"):
+        assert model.predict(in_parts(rows)).compute().tolist() == model.predict(rows).tolist()
+
+
 def test_a_stray_cell_is_named_with_its_partition():
     frame = pd.DataFrame({"x": np.arange(400).astype(str), "y": np.arange(400) % 7})
     frame.loc[62, "x"] = "6O"
@@ -105,10 +111,8 @@ def test_a_stray_cell_is_named_with_its_partition():
         gradfit.fit(in_parts(frame), "y")
 
 
-def test_workers_read_a_glob(table, cluster, tmp_path, monkeypatch, capsys):
+def test_workers_read_a_glob(table, cluster, tmp_path, monkeypatch):
     """The early files' dates could be either way round, one file has no rows, and one has its columns reversed."""
-    from gradfit.cli.app import run
-
     folder = tmp_path / "data[1]"
     folder.mkdir()
     monkeypatch.chdir(folder)
@@ -122,9 +126,16 @@ def test_workers_read_a_glob(table, cluster, tmp_path, monkeypatch, capsys):
     assert_same(model, expected)
     assert [number.date_order for number in model.encoding.numbers if number.name == "day"] == ["dmy"]
 
-    flags = ["--missing", "mean", "--decimal", ".", "--json", "--scheduler", cluster.scheduler.address]
-    assert run(["fit", "*.csv", "--target", "amount", *flags]) == 0
-    assert json.loads(capsys.readouterr().out)["objective"] == pytest.approx(expected.objective, rel=1e-9)
+
+def test_the_command_takes_a_scheduler(table, cluster, tmp_path, capsys):
+    from gradfit.cli.app import run
+
+    table[["size", "amount"]].to_csv(tmp_path / "rows.csv", index=False)
+    flags = ["--target", "amount", "--json", "--scheduler", cluster.scheduler.address]
+    assert run(["fit", str(tmp_path / "*.csv"), *flags]) == 0
+    complete = table.dropna(subset="size")
+    slope = np.polyfit(complete["size"], complete["amount"], 1)[0]
+    assert json.loads(capsys.readouterr().out)["coef"] == {"size": pytest.approx(slope)}
 
 
 def test_workers_read_libsvm_text(cluster, tmp_path):

@@ -9,9 +9,11 @@ from distributed import Client, get_client
 
 from gradfit.errors import InputError
 from gradfit.sources.budget import Budget
-from gradfit.sources.workers import Cluster, Threads, Workers
+from gradfit.sources.local_workers import Threads
+from gradfit.sources.workers import Cluster, Workers
 
 PATIENCE = 5.0  # seconds to wait for a scheduler, and again for its first worker
+_RESTART_SECONDS = 60.0  # to wait for a worker once all are lost
 
 
 def find_workers(scheduler: Any, memory: str | float | None) -> Workers:
@@ -45,7 +47,7 @@ def _connect(address: str) -> Cluster:
     except BaseException:
         client.close()
         raise
-    cluster = Cluster(client)
+    cluster = Cluster(client, _RESTART_SECONDS)
     # The connection lasts as long as the model, which may need the rows again. It is closed on a thread of its own,
     # as the collector may run on the very thread that closing waits for.
     weakref.finalize(cluster, lambda: threading.Thread(target=client.close, daemon=True).start()).atexit = False

@@ -94,7 +94,8 @@ def find_pieces(
     patterns = [os.path.expanduser(os.fspath(each)) for each in (data if isinstance(data, list | tuple) else [data])]
     if STDIN in patterns:
         raise InputError("A cluster's workers can't read standard input. Give them files.")
-    return [(piece, []) for piece in workers.reduce([(_list_files, [], (os.getcwd(), patterns))])]
+    [files] = workers.results([(_list_files, [], (os.getcwd(), patterns))])
+    return [(file, []) for file in files]
 
 
 def _list_files(folder: str, patterns: list[str]) -> list[FilePiece]:

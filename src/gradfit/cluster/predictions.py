@@ -25,13 +25,19 @@ def predict_lazily(predict: Callable[..., Array], data: Any, **per_row: Any) -> 
     # No rows at all are enough to refuse the wrong columns now, and to learn the result's type.
     nothing = data._meta if hasattr(data, "iloc") or data.ndim == 1 else np.empty((0, data.shape[1]))
     empty = predict(nothing, **constants, **dict.fromkeys(vectors, np.empty(0)))
+    if empty.dtype.kind != "f" and data.ndim == 2 and hasattr(data, "iloc"):
+        empty = empty.astype(object)  # a row that lacks a number has None for its label, in whichever chunk
 
     chunks = np.ravel(data.to_delayed())
     sizes = data.chunks[0] if hasattr(data, "chunks") else (np.nan,) * len(chunks)
     if vectors and np.isnan(sizes).any():
         sizes = dask.compute(*(chunk.shape[0] for chunk in chunks))
     cut = {role: _cut(role, values, sizes) for role, values in vectors.items()}
-    call = dask.delayed(lambda chunk, **values: predict(in_memory(chunk), **constants, **values), pure=False)
+
+    @dask.delayed
+    def call(chunk: Any, **values: Any) -> Array:
+        return predict(in_memory(chunk), **constants, **values).astype(empty.dtype, copy=False)
+
     results = [call(chunk, **{role: cut[role][at] for role in cut}) for at, chunk in enumerate(chunks)]
     return dask.array.concatenate(
         [
@@ -41,7 +47,7 @@ def predict_lazily(predict: Callable[..., Array], data: Any, **per_row: Any) -> 
     )
 
 
-def _cut(role: str, values: Any, sizes: tuple[int, ...]) -> Any:
+def _cut(role: str, values: Any, sizes: tuple[float, ...]) -> Any:
     import dask.array
 
     if not is_dask(values):

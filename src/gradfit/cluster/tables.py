@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import Any
+from typing import Any, cast
 
 from gradfit.blocks.block import Block, stack
 from gradfit.cluster.libsvm import libsvm_dataset
@@ -57,7 +57,8 @@ def table_dataset(
 ) -> Dataset:
     arrays = role_arrays(roles)
     hints = Hints(expected_names(roles), Markers(markers_of(roles)))
-    roles = replace(roles, **dict.fromkeys(arrays, ()))  # the roles travel, and their arrays must not
+    emptied: dict[str, Any] = dict.fromkeys(arrays, ())  # the roles travel, and their arrays must not
+    roles = replace(roles, **emptied)
     if is_dask_frame(data):
         frame, no_arrays = empty_like(data, arrays)
         reading = _reading(Input(frame, options, hints, no_arrays), roles, options, hints)
@@ -85,7 +86,7 @@ def table_dataset(
         [(_tally, [scan], (roles, at)) for scan, at in zip(scans, places, strict=True)], Tally.merged
     )
     learned = tally.conclude(reading.converter())
-    encoding = table_encoding(reading, reading.plan, learned, roles, options)
+    encoding = table_encoding(cast(Input, reading), reading.plan, learned, roles, options)  # it reads only the heading
 
     def encoded(scans: Sequence[Any], places: Sequence[Any], held_out: bool) -> Any:
         jobs = [(_encode, [scan], (learned, roles, at, held_out)) for scan, at in zip(scans, places, strict=True)]

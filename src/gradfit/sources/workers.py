@@ -1,4 +1,4 @@
-"""Running jobs beside their data: on a Dask cluster, or on this machine's threads when there is none.
+"""Running jobs beside their data: what any set of workers offers, and how a Dask cluster does it.
 
 A *part* stands for a value that stays where it was made. A *job* is ``(function, parts, args)``, and runs as
 ``function(*the parts' values, *args)``.
@@ -8,17 +8,14 @@ from __future__ import annotations
 
 import asyncio
 import functools
-import pickle
-import threading
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-import dask.threaded
 import numpy as np
 from dask.base import collections_to_expr
 from dask.core import flatten
@@ -29,11 +26,8 @@ from gradfit.arrays import Array
 from gradfit.blocks.block import Block
 from gradfit.errors import InputError
 from gradfit.sources.base import Source, T, add
-from gradfit.sources.budget import Budget
 from gradfit.sources.cluster import ClusterSource
-from gradfit.sources.memory import MemorySource
-from gradfit.sources.spill import SpillSource, Store
-from gradfit.sources.threads import ordered_map, single_threaded_blas, thread_count, using_threads
+from gradfit.sources.threads import single_threaded_blas, using_threads
 
 Job: TypeAlias = tuple[Callable[..., Any], Sequence[Any], tuple[Any, ...]]
 
@@ -81,10 +75,13 @@ class Workers(ABC):
 
 
 class Cluster(Workers):
-    """A part is a future, which Dask computes again if its worker dies."""
+    """A part is a future, which Dask computes again if its worker dies.
 
-    def __init__(self, client: Any) -> None:
-        self.client = client
+    patience: how many seconds to wait when no worker is left. None waits for ever, as a cluster that scales needs.
+    """
+
+    def __init__(self, client: Any, patience: float | None = None) -> None:
+        self.client, self.patience = client, patience
 
     def _computed(self, plan: Any, keys: list[list[Any]]) -> Sequence[Sequence[Any]]:
         with self._explaining():
@@ -92,7 +89,8 @@ class Cluster(Workers):
 
     def map(self, jobs: Sequence[Job]) -> list[Any]:
         graph: dict[Any, Task] = {}
-        keys, futures = _add_tasks(graph, jobs), {}
+        futures: dict[Any, Any] = {}
+        keys = add_tasks(graph, jobs)
         with self._explaining():
             for home, indices in self._homes(jobs).items():
                 own = {keys[index]: graph[keys[index]] for index in indices}
@@ -102,11 +100,12 @@ class Cluster(Workers):
 
     def reduce(self, jobs: Sequence[Job], merge: Callable[[T, T], T] = add) -> T:
         graph: dict[Any, Task] = {}
-        keys = _add_tasks(graph, jobs)
+        keys = add_tasks(graph, jobs)
         while len(keys) > FAN_IN:
-            keys = _add_tasks(graph, [(_merged, group, (merge,)) for group in _groups(keys)])
+            keys = add_tasks(graph, [(_merged, group, (merge,)) for group in _groups(keys)])
         with self._explaining():
-            return functools.reduce(merge, self.client.gather(self.client.get(graph, keys, sync=False)))
+            self._wait(futures := self.client.get(graph, keys, sync=False))
+            return functools.reduce(merge, self.client.gather(futures))
 
     def source(self, blocks: Sequence[Any]) -> Source:
         return ClusterSource(self, blocks)
@@ -138,17 +137,25 @@ class Cluster(Workers):
 
     def _homes(self, jobs: Sequence[Job]) -> dict[tuple[str, ...], list[int]]:
         """The jobs by the workers that hold their first part. Left alone, Dask may take X to its target instead."""
-        from distributed import wait
-
         firsts = {index: parts[0] for index, (_, parts, _) in enumerate(jobs) if len(parts) > 1}
-        if firsts:
-            with self.client.as_current():
-                wait(list(firsts.values()))
+        self._wait(list(firsts.values()))
         holders = self.client.who_has(list(firsts.values())) if firsts else {}
         homes: dict[tuple[str, ...], list[int]] = {}
         for index in range(len(jobs)):
             homes.setdefault(tuple(holders.get(firsts[index].key, ())) if index in firsts else (), []).append(index)
         return homes
+
+    def _wait(self, futures: list[Any]) -> None:
+        from distributed import wait
+
+        while not all(future.done() for future in futures):
+            with suppress(TimeoutError), self.client.as_current():
+                wait(futures, self.patience)
+                return
+            try:
+                self.client.wait_for_workers(1, self.patience)
+            except TimeoutError:
+                raise InputError("The cluster has lost all its workers, and none has come back.") from None
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -171,49 +178,7 @@ class Cluster(Workers):
             raise InputError(f"The cluster has lost the rows, and can't make them again. Dask says: {error}") from None
 
 
-class Threads(Workers):
-    """A part is a function that loads its value: from memory or, once the budget is spent, from a temporary file."""
-
-    def __init__(self, budget: Budget) -> None:
-        self._budget, self._lock = budget, threading.Lock()
-
-    def _computed(self, plan: Any, keys: list[list[Any]]) -> Sequence[Sequence[Any]]:
-        graph, store = dict(plan.__dask_graph__()), Store(self._budget)
-        saved = [_add_tasks(graph, [(self._saved, [key], (store,)) for key in each]) for each in keys]
-        return dask.threaded.get(graph, saved, num_workers=thread_count())
-
-    def map(self, jobs: Sequence[Job]) -> list[Any]:
-        store = Store(self._budget)
-        return [self._saved(result, store) for result in ordered_map(_run_here, jobs)]
-
-    def reduce(self, jobs: Sequence[Job], merge: Callable[[T, T], T] = add) -> T:
-        return functools.reduce(merge, ordered_map(_run_here, jobs))
-
-    def source(self, blocks: Sequence[Any]) -> Source:
-        if blocks[0].store.spilled:
-            return SpillSource(blocks, self._budget)
-        return MemorySource([load() for load in blocks])
-
-    def _saved(self, value: Any, store: Store) -> _Saved:
-        buffers: list[pickle.PickleBuffer] = []  # the value's arrays, which aren't copied
-        header = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
-        with self._lock:
-            pieces = [header, *(buffer.raw() for buffer in buffers)]
-            store.append({position: np.frombuffer(piece, np.uint8) for position, piece in enumerate(pieces)})
-            return _Saved(store, len(store) - 1)
-
-
-@dataclass(frozen=True)
-class _Saved:
-    store: Store
-    index: int
-
-    def __call__(self) -> Any:
-        header, *buffers = self.store[self.index].values()
-        return pickle.loads(header, buffers=buffers)
-
-
-class _Call:
+class Call:
     """Hides the arguments from Dask, which would search them for keys and tasks."""
 
     def __init__(self, function: Callable[..., Any], args: tuple[Any, ...]) -> None:
@@ -248,7 +213,7 @@ async def _answer(request: _Request, dask_worker: Any) -> _Reply:
         nonlocal room
         # One part at a time for each thread, since the worker may have put the others on disk.
         while room >= 0 and (index := next(waiting, None)) is not None:
-            call, part = _Call(request.function, (index, *request.args)), dask_worker.data[request.group, index]
+            call, part = Call(request.function, (index, *request.args)), dask_worker.data[request.group, index]
             results[index] = await asyncio.get_running_loop().run_in_executor(dask_worker.executor, call, part)
             room -= sizeof(results[index])
 
@@ -263,17 +228,12 @@ def _block_bytes(block: Block) -> int:
     return sum(part.nbytes for part in (block.dense, *sparse, block.y, block.weights, block.offset) if part is not None)
 
 
-def _add_tasks(graph: dict[Any, Task], jobs: Sequence[Job]) -> list[Any]:
+def add_tasks(graph: dict[Any, Task], jobs: Sequence[Job]) -> list[Any]:
     group = f"gradfit{jobs[0][0].__name__}-{uuid.uuid4().hex}"
     for index, (function, parts, args) in enumerate(jobs):
-        inputs = (TaskRef(getattr(part, "key", part)) for part in parts)
-        graph[group, index] = Task((group, index), _Call(function, args), *inputs)
+        inputs = (TaskRef(part.key if hasattr(part, "key") else part) for part in parts)
+        graph[group, index] = Task((group, index), Call(function, args), *inputs)
     return [(group, index) for index in range(len(jobs))]
-
-
-def _run_here(job: Job) -> Any:
-    function, parts, args = job
-    return _Call(function, args)(*(load() for load in parts))
 
 
 def _groups(items: Sequence[T]) -> list[Sequence[T]]:
