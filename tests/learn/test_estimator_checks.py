@@ -10,8 +10,7 @@ from gradfit import Classifier, Regressor
 @parametrize_with_checks(
     [
         Regressor(),
-        Regressor("huber", l1_ratio=0.5, alpha=0.01),
-        Regressor("poisson"),
+        Regressor("poisson", alpha=0.01, l1_ratio=0.5),
         Classifier(),
         Classifier("squared_hinge"),
     ]

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 import scipy.sparse
-from learn.formulas import THRESHOLD, of_estimator, row_losses
+from learn.formulas import THRESHOLD, of_estimator
 
 pytest.importorskip("sklearn")
 
@@ -81,9 +81,8 @@ def test_one_pass_over_the_flights(flights):
 def test_logistic_loss_carries_on_from_fit(flights, head):
     X, y = flights[0][:80_000], flights[1][:80_000] > 15
     online = streamed(Classifier().fit(X[:head], y[:head]), X[head:], y[head:], 5000)
-    assert row_losses("logistic", X, y, online.coef_, online.intercept_).mean() == pytest.approx(
-        row_losses("logistic", X, y, *(lambda full: (full.coef_, full.intercept_))(Classifier().fit(X, y))).mean(), 1e-3
-    )
+    full = Classifier().fit(X, y)
+    assert of_estimator("logistic", X, y, online) == pytest.approx(of_estimator("logistic", X, y, full), 1e-4)
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 1])

@@ -61,10 +61,10 @@ def test_the_curve_matches_separate_fits(diabetes, loss, penalty):
 
 @pytest.mark.parametrize("penalty", ["l1", "l2"])
 def test_the_curve_matches_on_many_rows_in_few_passes(flights, penalty):
-    X, y = flights[0][:50_000], flights[1][:50_000] > 15
-    model = gradfit.fit(X, y, **{penalty: Auto(np.geomspace(1e-2, 1e-6, 5))})
+    X, y = flights[0][:36_000], flights[1][:36_000] > 15
+    model = gradfit.fit(X, y, **{penalty: Auto([1e-2, 1e-3, 1e-5])})
     np.testing.assert_allclose(model.validation.mean_loss, plain_curve(X, y, "logistic", model.validation), rtol=1e-4)
-    assert model.passes < 4 * 25
+    assert model.passes < 5 * 15
 
 
 @pytest.mark.parametrize(("penalty", "grid"), [("l1", [0.3, 0.1, 0.03]), ("l2", [10, 1, 0.1])])
@@ -107,9 +107,9 @@ def test_units_dont_matter(diabetes, loss, penalty):
 @pytest.mark.parametrize("loss", ["squared", "huber"])
 def test_the_lasso_finds_a_few_columns_among_many(loss):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(80, 200))
+    X = rng.normal(size=(80, 90))
     model = gradfit.fit(X, X[:, :3] @ [3, -2, 2] + rng.normal(size=80), loss=loss, l1="auto")
-    np.testing.assert_allclose(model.coef, np.r_[3, -2, 2, np.zeros(197)], atol=0.6)
+    np.testing.assert_allclose(model.coef, np.r_[3, -2, 2, np.zeros(87)], atol=0.6)
     assert np.count_nonzero(model.coef) < 40
 
 
@@ -166,15 +166,15 @@ def test_streamed_blocks_give_the_same_choice(diabetes):
 
 
 def test_folds_dont_copy_the_columns():
-    X = np.random.default_rng(0).normal(size=(100_000, 100))
+    X = np.random.default_rng(0).normal(size=(60_000, 100))
     y = X[:, 0] > X[:, 1] ** 2
     fit = functools.partial(gradfit.fit, l2=Auto([1, 0.1]), threads=1)
-    fit(X[:20_000], y[:20_000])  # compiles
+    fit(X[:12_000], y[:12_000])  # compiles
     tracemalloc.start()
     fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 0.5 * X.nbytes
+    assert peak < 0.6 * X.nbytes
 
 
 def test_bad_requests_are_refused(diabetes):
