@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -91,26 +93,27 @@ def stack(blocks: Sequence[Block]) -> Block:
 
 def csr(data: Array, indices: Array, indptr: Array, columns: int) -> Array:
     """A CSR matrix over these very arrays. SciPy's constructor would scan them, and copy views."""
+    return _compressed("csr", data, indices, indptr, (len(indptr) - 1, columns))
+
+
+def transposed(matrix: Array) -> Array:
+    """A CSR matrix's transpose, again without a scan."""
+    return _compressed("csc", matrix.data, matrix.indices, matrix.indptr, matrix.shape[::-1])
+
+
+def _compressed(kind: str, data: Array, indices: Array, indptr: Array, shape: tuple[int, int]) -> Array:
+    matrix = copy.copy(_empty(kind))
+    matrix.data, matrix.indices, matrix.indptr, matrix._shape = data, indices, indptr, shape
+    return matrix
+
+
+@cache
+def _empty(kind: str) -> Array:
     import scipy.sparse
 
-    matrix = scipy.sparse.csr_array((0, columns))
-    matrix.data, matrix.indices, matrix.indptr = data, indices, indptr
-    matrix._shape = (len(indptr) - 1, columns)
-    return matrix
+    return getattr(scipy.sparse, f"{kind}_array")((0, 0))
 
 
 def _csr_view(matrix: Array, start: int, stop: int) -> Array:
     low, high = matrix.indptr[start], matrix.indptr[stop]
     return csr(matrix.data[low:high], matrix.indices[low:high], matrix.indptr[start : stop + 1] - low, matrix.shape[1])
-
-
-def select_columns(block: Block, columns: Array) -> Block:
-    """A copy with only the columns at these sorted indices."""
-    width = block.dense.shape[1]
-    dense = block.dense[:, namespace(block.dense).asarray(columns[columns < width])]
-    sparse = (
-        None
-        if block.sparse is None or columns.max(initial=-1) < width
-        else block.sparse[:, columns[columns >= width] - width]
-    )
-    return replace(block, dense=dense, sparse=sparse)

@@ -7,8 +7,8 @@ import numpy as np
 from numba import uint64
 
 from gradfit.arrays import Array
-from gradfit.blocks import rows, simd  # noqa: F401 (simd registers itself with Numba)
-from gradfit.blocks.block import Block
+from gradfit.blocks import rows, simd
+from gradfit.blocks.block import Block, csr
 from gradfit.blocks.jit import call, formula, kernel, summing_helper
 from gradfit.blocks.rows import Sparse, Strided, frozen
 
@@ -128,6 +128,19 @@ def _terms(loss: Any, constant: float, z: Array, y: Array, found: Array) -> None
         found[0, i], found[1, i], found[2, i] = call(loss, (z[i], y[i], constant))
 
 
+def softmax_terms(z: Array, y: Array) -> tuple[Array, Array, Array]:
+    """The compiled twin of ``Softmax.terms``."""
+    slope, probability = np.empty((2, *z.shape))
+    work = np.empty((3, len(y)))
+    _softmax_terms(frozen(z), frozen(y), work, slope, probability)
+    return work[0], slope, probability
+
+
+@kernel
+def _softmax_terms(z: Array, y: Array, work: Array, slope: Array, probability: Array) -> None:
+    simd.softmax(z, y, work, slope, probability)
+
+
 def standardised(dense: Array, centre: Array, inverse_scale: Array) -> Array:
     """A column of ones beside (dense − centre) × inverse_scale."""
     by_row, by_column = rows.strided(dense)
@@ -179,12 +192,41 @@ def sparse_moments(data: Array, indices: Array, indptr: Array, scale: Array, wei
 
 
 @kernel
-def sparse_largest(data: Array, indices: Array, indptr: Array, weights: Array, largest: Array) -> None:
-    """Raises ``largest`` to each column's greatest magnitude over the rows that have weight."""
+def sparse_census(data: Array, indices: Array, indptr: Array, weights: Array, found: Array) -> None:
+    """Fills (columns, 2) with each column's greatest magnitude in the rows that have weight, and its count."""
     for row in range(len(indptr) - 1):
-        if not len(weights) or weights[row]:
-            for entry in range(uint64(indptr[row]), uint64(indptr[row + 1])):
-                largest[indices[entry]] = max(largest[indices[entry]], abs(float(data[entry])))
+        counted = not len(weights) or weights[row] > 0
+        for entry in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+            j = indices[entry]
+            found[j, 0] = max(found[j, 0], abs(float(data[entry])) * counted)
+            found[j, 1] += 1.0
+
+
+def sparse_columns(matrix: Array, columns: Array) -> Array:
+    """``matrix[:, columns]``, for sorted columns. Several times as fast as SciPy's."""
+    place = np.full(matrix.shape[1], -1, dtype=matrix.indices.dtype)
+    place[columns] = np.arange(len(columns))
+    parts = rows.csr_parts(matrix)
+    # Only the pages that are written to take memory.
+    data, indices = np.empty(matrix.nnz + 1, parts[0].dtype), np.empty(matrix.nnz + 1, place.dtype)
+    indptr = np.zeros_like(matrix.indptr)
+    _sparse_columns(*parts, place, data, indices, indptr)
+    for part in (data, indices):
+        part.resize(indptr[-1], refcheck=False)
+    return csr(data, indices, indptr, len(columns))
+
+
+@kernel
+def _sparse_columns(
+    data: Array, indices: Array, indptr: Array, place: Array, new_data: Array, new_indices: Array, new_indptr: Array
+) -> None:
+    kept = uint64(0)
+    for row in range(len(indptr) - 1):
+        for entry in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+            # Always written and only sometimes kept, as a branch here can't be predicted.
+            new_data[kept], new_indices[kept] = data[entry], place[indices[entry]]
+            kept += uint64(place[indices[entry]] >= 0)
+        new_indptr[row + 1] = kept
 
 
 @kernel

@@ -8,9 +8,10 @@ import math
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import types, uint64
 from numba.extending import intrinsic, overload
 
+from gradfit.arrays import Array
 from gradfit.blocks.jit import INLINED, helper
 from gradfit.losses import elementary
 
@@ -99,3 +100,33 @@ _stand_in(elementary.expm1, _expm1)
 _stand_in(elementary.log, _log)
 _stand_in(elementary.log1p, _log1p)
 _stand_in(elementary.where, _where)
+
+
+@helper
+def softmax(z: Array, y: Array, work: Array, slope: Array, probability: Array) -> None:
+    """Softmax has a vector of scores, so no scalar formula serves it. The values are left in ``work[0]``.
+
+    The arrays are (classes, rows), and ``work`` is (3, rows). Every inner loop runs along the rows, to be vectorised.
+    """
+    classes, rows = uint64(z.shape[0]), uint64(z.shape[1])
+    value, others, own = work[0], work[1], work[2]
+    for i in range(rows):
+        value[i], others[i], own[i] = z[0, i], 0.0, 0.0
+    for k in range(classes):
+        for i in range(rows):
+            value[i] = _select(z[k, i] > value[i], z[k, i], value[i])
+    for k in range(classes):
+        for i in range(rows):
+            probability[k, i] = elementary.exp(z[k, i] - value[i])
+        for i in range(rows):
+            others[i] += _select(y[i] == k, 0.0, probability[k, i])
+            own[i] += _select(y[i] == k, probability[k, i], 0.0)
+    for i in range(rows):
+        value[i] -= z[uint64(y[i]), i]
+    for i in range(rows):
+        value[i] += elementary.log1p(others[i] + (own[i] - 1.0))
+        own[i] = 1.0 / (others[i] + own[i])
+    for k in range(classes):
+        for i in range(rows):
+            probability[k, i] *= own[i]
+            slope[k, i] = _select(y[i] == k, -others[i] * own[i], probability[k, i])

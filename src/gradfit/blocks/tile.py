@@ -9,10 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from gradfit.arrays import Array, namespace, to_host
-from gradfit.blocks.block import Block, csr
+from gradfit.blocks.block import Block, csr, transposed
 from gradfit.losses import Loss
 
-_TILE_VALUES = 1 << 17  # about what stays in a core's own cache
+_TILE_VALUES = 1 << 18  # small enough for the cache, and large enough to hide Python's overhead
 _GPU_TILE_VALUES = 1 << 26
 _DENSIFY_BELOW = 50_000  # cells; SciPy's overhead outweighs the zeros
 
@@ -68,7 +68,7 @@ class Tile:
             centre, self._inverse_scale = scaling.centre[width:], scaling.inverse_scale[width:]
             if centre.any() or self.sparse.dtype != np.float64:
                 self.sparse = self._with_values(self.sparse.data - centre[self.sparse.indices])
-            if block.rows * block.columns < _DENSIFY_BELOW:
+            if not compiled and block.rows * block.columns < _DENSIFY_BELOW:
                 self.dense, self.sparse = np.hstack([self.dense, self.sparse.toarray() * self._inverse_scale]), None
 
     def take(self, rows: Array) -> Tile:
@@ -96,11 +96,13 @@ class Tile:
 
     def terms(self, loss: Loss, z: Array) -> tuple[Array, Array, Array]:
         """``loss.terms`` for these rows."""
-        if not self.compiled or self.xp is not np or loss.outputs > 1:
+        if not self.compiled or self.xp is not np:
             return loss.terms(z, self.y)
-        from gradfit.blocks.kernels import terms
+        from gradfit.blocks import kernels
 
-        found = terms(loss.formula, loss.constant, z[0], self.y)
+        if len(z) > 1:
+            return kernels.softmax_terms(z, self.y)
+        found = kernels.terms(loss.formula, loss.constant, z[0], self.y)
         return found[0], found[1:2], found[2:]
 
     def weighted(self, per_row: Array) -> Array:
@@ -111,7 +113,7 @@ class Tile:
         flat = vectors.reshape(-1, self.rows)
         product = to_host(flat @ self.dense)
         if self.sparse is not None:
-            product = np.hstack([product, (self._transposed @ flat.T).T * self._inverse_scale])
+            product = np.hstack([product, (transposed(self.sparse) @ flat.T).T * self._inverse_scale])
         return product.reshape(*vectors.shape[:-1], -1)
 
     def moments(self, weights: Array) -> tuple[Array, Array]:
@@ -120,7 +122,7 @@ class Tile:
         if self.sparse is None:
             return self.tdot(weights), squares
         if not self.compiled or len(weights) > 1:
-            rest = self._with_values(self._scaled.data**2).T @ weights.T
+            rest = transposed(self._with_values(self._scaled.data**2)) @ weights.T
             return self.tdot(weights), np.hstack([squares, rest.T])
         from gradfit.blocks import kernels, rows
 
@@ -142,7 +144,7 @@ class Tile:
         dense = to_host(rooted.T @ rooted)
         if self.sparse is None:
             return dense
-        cross = self._scaled.T @ (self.dense * diagonal[:, None])
+        cross = transposed(self._scaled) @ (self.dense * diagonal[:, None])
         return np.block([[dense, cross.T], [cross, self._sparse_gram(diagonal)]])
 
     def _sparse_gram(self, diagonal: Array) -> Array:
@@ -155,11 +157,6 @@ class Tile:
         half = np.zeros((scaled.shape[1],) * 2)
         kernels.sparse_gram(*rows.csr_parts(scaled), rows.frozen(diagonal), half)
         return half + half.T
-
-    @cached_property
-    def _transposed(self) -> Array:
-        assert self.sparse is not None
-        return self.sparse.T
 
     @cached_property
     def _scaled(self) -> Array:
@@ -176,7 +173,7 @@ def tiles(block: Block, scaling: Scaling, large: bool, vectors: int = 1, result_
 
     A small problem keeps its one standardised copy between passes. A large one is never copied whole.
     """
-    if not large and block.rows * vectors <= 32 * _TILE_VALUES:
+    if not large and block.rows * vectors <= 16 * _TILE_VALUES:
         kept = block.cache.get("tile")
         if kept is None or kept.scaling is not scaling:
             # A fresh view, so that block and tile don't hold each other.
@@ -185,7 +182,8 @@ def tiles(block: Block, scaling: Scaling, large: bool, vectors: int = 1, result_
         yield kept
         return
     room = _TILE_VALUES if isinstance(block.dense, np.ndarray) else _GPU_TILE_VALUES
-    per_row = block.entries / block.rows + 4 * vectors
-    size = max(1, int(max(room, min(16 * result_size, 1 << 22)) / per_row))
+    # Sparse values are read where they lie, so they take little room.
+    per_row = 1 + block.dense.shape[1] + (block.entries - block.dense.size) / block.rows / 4 + 2 * vectors
+    size = max(1, int(max(room, min(8 * result_size, 1 << 22)) / per_row))
     for start in range(0, block.rows, size):
         yield Tile(block.slab(start, start + size), scaling, compiled=large)

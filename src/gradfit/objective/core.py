@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from gradfit.arrays import EPSILON, Array, to_host
-from gradfit.blocks.block import Block, select_columns
+from gradfit.blocks.block import Block
+from gradfit.blocks.columns import select_columns
 from gradfit.blocks.tile import Scaling, Tile, tiles
 from gradfit.losses import Loss
 from gradfit.sources.base import Source, T, add
@@ -136,7 +137,7 @@ class Objective:
         """The objective with every other coefficient held at 0. It copies these columns, given as sorted indices."""
         return replace(
             self,
-            source=self.source.transform(select_columns, columns),
+            source=self.source.transform(select_columns, columns, self.large),
             scaling=Scaling(self.scaling.centre[columns], self.scaling.scale[columns]),
             l1=self.l1[columns],
             l2=self.l2[columns],

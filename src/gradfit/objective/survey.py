@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gradfit.arrays import EPSILON, Array, to_host
-from gradfit.blocks.block import Block, select_columns
+from gradfit.blocks.block import Block
+from gradfit.blocks.columns import select_columns
 from gradfit.blocks.tile import Scaling
 from gradfit.errors import InputError
 from gradfit.sources.base import Source
@@ -57,10 +58,8 @@ def survey(source: Source, intercept: bool, require_finite: FiniteCheck) -> tupl
     centre, scale = np.zeros(source.columns), np.zeros(source.columns)
     judged = np.arange(width)
     if pilot.sparse is not None:
-        scale[width:] = source.reduce(_sparse_largest, source.is_large, merge=np.maximum)
-        full = width + np.flatnonzero(np.bincount(pilot.sparse.indices) == pilot.rows)
-        if len(full):
-            judged = np.concatenate([judged, full[source.reduce(_stored_counts, full) == source.rows]])
+        scale[width:], counts = source.reduce(_census, source.is_large, merge=_merge_census)
+        judged = np.concatenate([judged, width + np.flatnonzero(counts == source.rows)])
         pilot = select_columns(pilot, judged)
 
     values = pilot.to_dense()
@@ -109,22 +108,21 @@ def _extremes(block: Block, columns: Array) -> Array:
     return np.stack([to_host(values.max(axis=0)), -to_host(values.min(axis=0)).astype(np.float64)])
 
 
-def _stored_counts(block: Block, columns: Array) -> Array:
-    assert block.sparse is not None
-    counts = np.zeros(block.sparse.shape[1], dtype=np.int64)
-    np.add.at(counts, block.sparse.indices, 1)  # bincount would copy 32-bit indices
-    return counts[columns - block.dense.shape[1]]
-
-
-def _sparse_largest(block: Block, large: bool) -> Array:
+def _census(block: Block, large: bool) -> tuple[Array, Array]:
+    """Each sparse column's greatest magnitude in the rows that have weight, and how many rows store it."""
     matrix = block.sparse
     assert matrix is not None
-    largest = np.zeros(matrix.shape[1])
+    found = np.zeros((matrix.shape[1], 2))
     if large:
         from gradfit.blocks import kernels, rows
 
-        kernels.sparse_largest(*rows.csr_parts(matrix), rows.row_data(block)[1], largest)
+        kernels.sparse_census(*rows.csr_parts(matrix), rows.row_data(block)[1], found)
     else:
         counted = slice(None) if block.weights is None else np.repeat(block.weights > 0, np.diff(matrix.indptr))
-        np.maximum.at(largest, matrix.indices[counted], abs(matrix.data[counted].astype(np.float64)))
-    return largest
+        np.maximum.at(found[:, 0], matrix.indices[counted], abs(matrix.data[counted].astype(np.float64)))
+        found[:, 1] = np.bincount(matrix.indices, minlength=len(found))
+    return found[:, 0], found[:, 1]
+
+
+def _merge_census(left: tuple[Array, Array], right: tuple[Array, Array]) -> tuple[Array, Array]:
+    return np.maximum(left[0], right[0]), left[1] + right[1]

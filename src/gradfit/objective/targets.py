@@ -56,7 +56,8 @@ def resolve_targets(dataset: Dataset, requested: str | Loss) -> Targets:
     if loss.classifies:
         values = np.unique([low, high]) if two_valued else _distinct_values(source, name)
         loss, classes = _classes(dataset, loss, values)
-        if not np.array_equal(values, np.arange(len(values))):
+        # Rows without weight may hold any target, and a kernel must never see one that isn't a code.
+        if rows < source.rows or not np.array_equal(values, np.arange(len(values))):
             source = source.transform(_coded, values)
         shares = source.reduce(_class_weights, len(values)) / total if isinstance(loss, Softmax) else None
         mean = np.array([(y_sum / total - low) / (high - low)]) if shares is None else shares

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from gradfit.arrays import Array
-from gradfit.blocks.block import Block, select_columns
+from gradfit.blocks.block import Block
+from gradfit.blocks.columns import select_columns
 from gradfit.blocks.tile import Tile
 from gradfit.errors import InputError
 from gradfit.inputs import NumberedNames

@@ -9,7 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from gradfit.arrays import Array, namespace, to_host
-from gradfit.blocks.block import Block, select_columns, stack
+from gradfit.blocks.block import Block, stack
+from gradfit.blocks.columns import select_columns
 from gradfit.blocks.tile import Tile
 from gradfit.model.result import Model
 from gradfit.plot.runs import between, destination, path_of, readable_rows, training_of

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from numba import uint64
 
 from gradfit.arrays import Array
-from gradfit.blocks import rows, simd  # noqa: F401 (simd registers itself with Numba)
+from gradfit.blocks import rows, simd
 from gradfit.blocks.jit import call, helper, kernel, summing_helper
 from gradfit.blocks.rows import Sparse, Strided
 
@@ -44,7 +44,8 @@ class State(NamedTuple):
     v: Array
     coef: Array
     gradient: Array
-    scores: Array  # room for one row's
+    scores: Array  # (3, outputs, 1) and
+    work: Array  # (3, 1) are room for one row's loss
     counts: Array  # updates made, rows in the batch in progress, and 1 once a step was under step_tol
 
 
@@ -75,7 +76,7 @@ def descend(
     """
     theta, coef, gradient, counts, centre = state.theta, state.coef, state.gradient, state.counts, settings.centre
     outputs, last = theta.shape[0], theta.shape[1] - 1
-    z = state.scores
+    z = state.scores[0, :, 0]
     recorded, until_record = 0, stride - counts[0] % stride
     shrunk = 1.0  # with touched_only, the L2 decay that the stored coefficients have yet to undergo
     length = order.shape[1]
@@ -96,7 +97,9 @@ def descend(
                     dot = rows.row_dot(by_row, by_column, sparse, sparse_centre, row, centre, coef[k])
                     z[k] = shrunk * dot + coef[k, last] + (offset[row] if len(offset) else 0.0)
                 if loss is None:
-                    _softmax_slopes(z, int(y[row]))
+                    simd.softmax(state.scores[0], y[row : row + 1], state.work, state.scores[1], state.scores[2])
+                    for k in range(outputs):
+                        z[k] = state.scores[1, k, 0]
                 else:
                     z[0] = call(loss, (z[0], y[row], constant))[1]
                 for k in range(outputs):
@@ -181,18 +184,6 @@ def _update_touched(
 @helper
 def _soft_threshold(value: float, threshold: float) -> float:
     return value - min(max(value, -threshold), threshold)
-
-
-@helper
-def _softmax_slopes(z: Array, label: int) -> None:
-    top, total = z[0], 0.0
-    for k in range(len(z)):
-        top = max(top, z[k])
-    for k in range(len(z)):
-        z[k] = math.exp(z[k] - top)
-        total += z[k]
-    for k in range(len(z)):
-        z[k] = z[k] / total - (k == label)
 
 
 @helper

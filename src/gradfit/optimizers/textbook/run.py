@@ -100,7 +100,9 @@ class TextbookRun:
         coef = Scaling(self._settings.shift, frame.scale).to_data_units(theta)
         theta, coef = np.roll(theta, -1, axis=1), np.roll(coef, -1, axis=1)
         m, v, gradient = np.zeros((3, *theta.shape))
-        self._state = State(theta, m, v, coef, gradient, np.empty(len(theta)), np.zeros(3, dtype=np.int64))
+        self._state = State(
+            theta, m, v, coef, gradient, np.empty((3, len(theta), 1)), np.empty((3, 1)), np.zeros(3, dtype=np.int64)
+        )
 
     def stretches(self, recorder: Recorder, every: int | None) -> Iterator[Stretch]:
         """The whole run. Each step that the recorder wants, or that is a multiple of ``every``, is in a trail."""
