@@ -96,6 +96,7 @@ def test_too_many_levels_are_refused_or_taken_for_identifiers(write, monkeypatch
         ["5%", "7%", "5%"],
         [f"{i} kg" for i in range(12)] * 5,
         ["1,000", "2,500", "12"],
+        ["1.234.567,5", "12,34,567", "1 234", "(5)"],
     ],
 )
 def test_numbers_never_silently_become_a_category(write, cells):
@@ -109,7 +110,15 @@ def test_numbers_after_a_long_run_of_words_are_noticed(write, in_pieces):
 
 
 @pytest.mark.parametrize(
-    "cells", [["1st", "2nd", "3rd"], ["36 months", "60 months"], ["10-19", "20-29"], ["0", "lo", "hi"]]
+    "cells",
+    [
+        ["1st", "2nd", "3rd"],
+        ["36 months", "60 months"],
+        ["10-19", "20-29"],
+        ["192.168.10.5", "192.168.100.7"],
+        ["1.2.3", "1.2.4"],
+        ["0", "lo", "hi"],
+    ],
 )
 def test_levels_may_hold_digits(write, cells):
     assert len(read(write(column(cells * 4))).names) == len(cells) - 1

@@ -105,6 +105,15 @@ def test_declared_categories_and_long_codes_stay_distinct():
     assert read(frame, categorical="id").names == ("g=1", f"id={2**60 + 1}", "id=(missing)")
 
 
+def test_periods_intervals_and_very_long_integers():
+    frame = pd.DataFrame(
+        {"month": pd.period_range("1970-01", periods=3, freq="M"), "band": pd.cut([1, 2, 9], [0, 5, 10])}
+    )
+    table = read(frame, [1, 2, 3])
+    assert (table.names, table.column("month")) == (("month", "band=(5, 10]"), [0, 31, 59])
+    assert read(pl.DataFrame({"x": pl.Series([1, 2], dtype=pl.Int128)}), [1, 2]).column("x") == [1, 2]
+
+
 def test_odd_columns_of_a_frame():
     assert read(pa.table({"x": [decimal.Decimal("1.10"), decimal.Decimal("2.3")], "y": [1, 2]})).column("x") == [
         1.1,

@@ -72,7 +72,7 @@ class Batch:
     lines:   each row's line in the file, where that is known.
     blank:   marks the rows that hold nothing but separators.
     written: for each kept column, an Arrow array of its cells as they stand.
-    matrix:  gives several number columns as one array, where that is quicker than joining them.
+    matrix:  gives several number columns as one array, or None unless that is quicker than joining them.
     """
 
     origin: str
@@ -82,7 +82,7 @@ class Batch:
     lines: Sequence[int] | None = None
     blank: Array | None = None
     written: dict[str, Any] = field(default_factory=dict)
-    matrix: Callable[[Sequence[str]], Array] | None = None
+    matrix: Callable[[Sequence[str]], Array | None] | None = None
 
     def place(self, row: int, column: str) -> str:
         line = None if self.lines is None else self.lines[row]

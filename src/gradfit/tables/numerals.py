@@ -14,7 +14,8 @@ TRUTH = {"true": 1.0, "false": 0.0}
 
 _PLAIN_SIGNS = str.maketrans("−－＋．", "--+.")
 # What a spreadsheet's number formats add: a currency, grouped digits, a percent sign, brackets or a trailing minus.
-_DRESSED = re.compile(r"[-+−(]?\s?(?:[A-Z]{0,2}[$€£¥￥₹₩])?\s?[-−]?\d[\d.,'’\s]*(?:[%％$€£¥￥₹₩元]\)?|[-)])?")
+_DIGITS = r"(?:\d+|\d{1,3}(?P<group>[.,'’\s])(?:\d{2,3}(?P=group))*\d{3}(?!(?P=group)\d))(?:[.,]\d*)?"
+_DRESSED = re.compile(rf"[-+−(]?\s?(?:[A-Z]{{0,2}}[$€£¥￥₹₩])?\s?[-−]?{_DIGITS}\s?(?:[%％$€£¥￥₹₩元]\)?|[-)])?")
 _WITH_UNIT = re.compile(r"[-+−]?\d[\d.,]*\s?([^\d\s.,+-]\D{0,11}[23]?)")
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _FRACTIONS = {mark: re.compile(rf"[-+−]?(\d*[{mark}]\d+(?:[eE][-+]?\d+)?)") for mark in ".,"}

@@ -123,8 +123,8 @@ class Scan:
             for name, values in columns.items()
             if (name not in layout or name in self.plan.amounts) and name not in self.identifiers
         }
-        whole = batch.matrix if untouched and numeric else None
-        chunk[MATRIX] = whole(numeric) if whole else joined([columns[name] for name in numeric], rows)
+        whole = batch.matrix(numeric) if batch.matrix and untouched and numeric else None
+        chunk[MATRIX] = joined([columns[name] for name in numeric], rows) if whole is None else whole
         self._layouts.append(self._layouts[-1] if self._layouts and self._layouts[-1] == layout else layout)
         self.sizes.append(rows)
         self.store.append(chunk)

@@ -1,6 +1,7 @@
 """pandas, Polars and Arrow frames, through Narwhals."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -66,9 +67,11 @@ class FrameTable(Table):
         own = len(self._labels)
         return frame.get_column(self._labels[at]) if at < own else self._arrays[at - own][part]
 
-    def _matrix(self, frame: Any, positions: dict[str, int], names: Sequence[str]) -> Array:
+    def _matrix(self, frame: Any, positions: dict[str, int], names: Sequence[str]) -> Array | None:
         wanted = [positions[name] for name in names]
-        return np.asarray((frame if wanted == list(range(len(self._labels))) else frame[:, wanted]).to_numpy(), float)
+        part = frame if wanted == list(range(len(self._labels))) else frame[:, wanted]
+        # With mixed types, each library has its own idea of a common one.
+        return np.asarray(part.to_numpy(), float) if set(part.schema.dtypes()) == {narwhals.Float64()} else None
 
 
 def _cells(column: Any, name: str) -> Cells:
@@ -76,7 +79,8 @@ def _cells(column: Any, name: str) -> Cells:
         plain = column.dtype.is_float() or column.dtype.is_integer() or column.dtype == narwhals.Boolean
         if not plain or (not column.dtype.is_float() and column.null_count()):
             return _through_arrow(column, name)
-        values = column.to_numpy()
+        wide = column.dtype in (narwhals.Int128, narwhals.UInt128)
+        values = (column.cast(narwhals.Float64) if wide else column).to_numpy()
         if values.dtype == object:
             return _through_arrow(column, name)
         column = values
@@ -97,10 +101,11 @@ def _written(column: Any) -> Any:
     import pyarrow
 
     series = isinstance(column, narwhals.Series)
-    try:
+    with suppress(pyarrow.ArrowException, TypeError, OverflowError):  # as for Python objects of several types
         array = column.to_arrow() if series else pyarrow.array(column, from_pandas=True)
-    except (pyarrow.ArrowException, TypeError, OverflowError):  # Python objects of several types
-        absent = column.is_null().to_list() if series else [value is None for value in column]
-        values = column.to_list() if series else column
-        array = pyarrow.array([None if gap else str(value) for value, gap in zip(values, absent, strict=True)])
-    return array.combine_chunks() if isinstance(array, pyarrow.ChunkedArray) else array
+        # pandas' periods and intervals mean more as they print than as Arrow stores them.
+        if not isinstance(getattr(array.type, "value_type", array.type), pyarrow.BaseExtensionType):
+            return array.combine_chunks() if isinstance(array, pyarrow.ChunkedArray) else array
+    absent = column.is_null().to_list() if series else [value is None for value in column]
+    values = column.to_list() if series else column
+    return pyarrow.array([None if gap else str(value) for value, gap in zip(values, absent, strict=True)])
