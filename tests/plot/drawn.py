@@ -17,9 +17,9 @@ def words(ax):
     return "\n".join([ax.get_title("left"), ax.get_xlabel(), ax.get_ylabel(), *(text.get_text() for text in texts)])
 
 
-def marked(ax, marker):
-    """The points of the first line that has this marker."""
-    return next(line for line in ax.lines if line.get_marker() == marker).get_xydata()
+def marked(ax, marker, index=0):
+    """The points of a line that has this marker."""
+    return [line for line in ax.lines if line.get_marker() == marker][index].get_xydata()
 
 
 def plain_line(ax, index=0):

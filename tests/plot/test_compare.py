@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from plot.drawn import X, Y, in_view, words
+from plot.drawn import X, Y, in_view, marked, plain_line, words
 
 import gradfit
 from gradfit import plot
@@ -64,6 +64,14 @@ def test_a_diverged_racer_leaves_the_others_readable():
     assert in_view(surface, race.runs["calm"].history.path).all()
     assert np.ptp(surface.get_ylim()) < 10
     assert curves.get_ylim()[1] < 1e6
+
+
+def test_without_an_optimum_the_curves_still_share_their_base():
+    race = gradfit.compare(X[:, 0], X[:, 0] > 0, optimizers=["batch", "default"], epochs=5)
+    curves = plot.loss_curve(race).axes[0]
+    assert [plain_line(curves)[0, 1], marked(curves, "o", 1)[0, 1]] == pytest.approx([np.log(2)] * 2, rel=0.005)
+    assert (race.stable_rate, race.conditions["raw"]) == (np.inf, None)
+    assert "stability" not in words(plot.rates(race).axes[1])
 
 
 def test_racers_share_what_the_first_fit_chose():

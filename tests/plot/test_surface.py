@@ -192,9 +192,8 @@ def test_bad_options_are_named(options, message):
 
 
 def test_data_that_changed_after_the_fit_is_not_drawn():
-    rows = X.copy()
-    model = gradfit.fit(rows, Y)
+    rows = np.tile(X, (2500, 1))  # too large for the fit to keep a copy of
+    model = gradfit.fit(rows, np.tile(Y, 2500))
     rows[:, 0] *= 2
-    model.training.dataset.source.reduce(lambda block: block.cache.clear())
     with pytest.raises(gradfit.InputError, match="changed since the fit"):
         plot.surface(model)

@@ -60,6 +60,9 @@ def compare(
         assert best.training is not None
         problem = best.training.problem
         suited, notes = suited_options(problem, shared)
+        if optimizers is None and not dataset.source.is_local:
+            racers = {name: racer for name, racer in racers.items() if racer not in ("sgd", "minibatch")}
+            notes.append("Stochastic and mini-batch descent sat out: on a cluster, each step would wait for a worker.")
         batch = GD(**{**suited, **shared, "lr": "auto", "seed": seed})
         shared["start"] = starting_point(problem, batch, frame_of(problem, batch.scale))
         settings = replace(settings, loss=best.loss_function, l1=best.l1, l2=best.l2, start=shared["start"])

@@ -14,6 +14,7 @@ from gradfit.model.summary import aligned, printable
 from gradfit.optimizers.textbook.driver import frame_of, landscape_at
 from gradfit.optimizers.textbook.frame import Landscape
 
+_ALL_FITTED = 0.01  # of the loss without X; so little leaves hardly a row with any curvature
 _SWEEP_EPOCHS = 50
 _SHARES_OF_LIMIT = (0.001, 0.003, 0.01, 0.03, 0.1, 0.25, 0.5, 0.75, 0.95, 1.05, 2.0)
 
@@ -84,9 +85,12 @@ class Comparison:
     def stable_rate(self) -> float:
         """The largest rate at which batch gradient descent is stable at the optimum, on the race's own columns.
 
-        It is infinite where there is no optimum, or no curvature there.
+        It is infinite where there is no curvature at the end, as when the classes are completely separated.
         """
-        if not self._has_optimum:
+        training = self._course.training
+        problem = training.problem
+        left = training.optimum_objective - problem.targets.saturated
+        if not self._has_optimum and left < _ALL_FITTED * problem.objective.value_of_intercept(problem.null_theta()):
             return np.inf
         with np.errstate(all="ignore"):
             curvature = self.landscapes["scaled" if self._course.batch.scale else "raw"].steepest[0]

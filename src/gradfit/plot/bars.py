@@ -13,6 +13,7 @@ from gradfit.model.result import Model
 from gradfit.optimizers.textbook.frame import textbook_scaling
 from gradfit.plot import style
 from gradfit.plot.lettering import make_literal, shown
+from gradfit.plot.runs import one_model
 
 MOST_ROWS = 20
 
@@ -25,7 +26,7 @@ def coefficients(model: Model, ax: Axes | None = None, *, scaled: bool | None = 
     """
     if most < 1:
         raise InputError(f"most must be 1 or more, not {most!r}.")
-    (panel,) = style.axes_for(ax, height=height_of(model, most))
+    (panel,) = style.axes_for(ax, height=height_of(one_model(model), most))
     draw_coefficients(panel, model, scaled, most)
     return style.figure_of(panel)
 

@@ -90,7 +90,7 @@ def excess_at(model: Model, rows: Array) -> tuple[Array, float]:
     """The excess at these rows of the history, held above the objective's rounding error; and that error."""
     values = model.history.objective_at(rows)
     optimum = _optimum(model)
-    base = float(np.nanmin(values)) if optimum is None or model.status == "no_optimum" else optimum
+    base = float(np.nanmin(values)) if optimum is None else optimum
     excess = np.nan_to_num(values - base, nan=1e300).clip(max=1e300)
     # An optimum of 0 has no rounding error of its own, so the start's sets the scale.
     saturated = model.training.problem.targets.saturated if model.training else 0.0

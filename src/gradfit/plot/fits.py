@@ -11,14 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gradfit.arrays import Array
-from gradfit.errors import InputError
 from gradfit.losses import LogLinkLoss, SquaredHinge
 from gradfit.model.result import Model
 from gradfit.plot import style
 from gradfit.plot.diagnostics import binned_means, draw_predictions, draw_ranking
 from gradfit.plot.lettering import number, shown
 from gradfit.plot.motion import Mover, follower
-from gradfit.plot.runs import destination, training_of
+from gradfit.plot.runs import destination, one_model, training_of
 from gradfit.plot.samples import Sample, sample_of
 
 _DOTS = 2000
@@ -32,9 +31,7 @@ def fit(model: Model, ax: Axes | Sequence[Axes] | None = None) -> Figure:
     With more columns there are two panels: predicted against actual and the residuals, or ROC and calibration.
     ``ax`` may then be a pair, and a single one is split.
     """
-    if not isinstance(model, Model):
-        raise InputError(f"This figure is drawn from one model, not from {type(model).__name__}.")
-    panels = style.axes_for(ax, panels_of(model))
+    panels = style.axes_for(ax, panels_of(one_model(model)))
     draw_fit(panels, model)
     return style.figure_of(panels[0])
 

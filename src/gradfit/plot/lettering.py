@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ft2font import FT2Font
 from matplotlib.text import Text
 
-_LONGEST_NAME = 34
+_LONGEST_NAME = 44
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _PLAIN_FACES = ("Noto Sans CJK SC", "Noto Sans", "PingFang", "Hiragino Sans", "Microsoft YaHei", "WenQuanYi")
 

@@ -13,6 +13,7 @@ from gradfit.model.result import Model
 from gradfit.model.validation import Validation
 from gradfit.plot import style
 from gradfit.plot.lettering import shown
+from gradfit.plot.runs import one_model
 
 _MOST_LINES = 200
 
@@ -55,11 +56,12 @@ def validation_curve(model: Model, ax: Axes | None = None) -> Figure:
 
 
 def _validation_of(model: Model) -> Validation:
-    if model.validation is None:
+    validation = one_model(model).validation
+    if validation is None:
         raise InputError(
             'This figure shows how a penalty was chosen, so it needs a model just fitted with l1="auto" or l2="auto".'
         )
-    return model.validation
+    return validation
 
 
 def _finish(ax: Axes, validation: Validation, title: str, caption: str, y_label: str) -> Figure:

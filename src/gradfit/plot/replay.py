@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -92,10 +92,21 @@ def write_gif(scene: Scene, file: BinaryIO) -> None:
         frame.alpha_composite(_drawn(canvas, [clock, *(mover.line for mover in movers if mover.is_tip)]))
         frames.append(frame.convert("RGB"))
     # One palette for all, so that the still parts neither flicker nor take room.
-    palette = frames[-1].quantize(255, Image.Quantize.MAXCOVERAGE)
+    palette = palette_of(frames[-1])
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     durations = [_PAUSE_MS // 3, *[_FRAME_MS] * (len(rest) - 1), _PAUSE_MS]
     first.save(file, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
+
+
+def palette_of(image: Image.Image) -> Image.Image:
+    """The commonest colours exactly, so that the contours' shades keep their hue, and a spread of the rest."""
+    counts: list[Any] = image.getcolors(image.width * image.height) or []
+    common = [colour for _, colour in sorted(counts, reverse=True)[:80]]
+    palette = image.quantize(175, Image.Quantize.MAXCOVERAGE)
+    colours = np.vstack([common, np.reshape(palette.getpalette() or [], (-1, 3))])
+    colours[colours.min(axis=1) > 247] = 255  # Pillow matches only roughly, and would tint the paper
+    palette.putpalette(colours.ravel().tolist())
+    return palette
 
 
 def _drawn(canvas: FigureCanvasAgg, artists: Sequence[Artist]) -> Image.Image:

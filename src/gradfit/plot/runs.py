@@ -21,6 +21,13 @@ def runs_of(subject: Model | Comparison) -> Mapping[str, Model]:
     return subject.runs
 
 
+def one_model(subject: object) -> Model:
+    if not isinstance(subject, Model):
+        hint = " A comparison's are in its runs." * isinstance(subject, Comparison)
+        raise InputError(f"This figure is drawn from one model, not from {type(subject).__name__}.{hint}")
+    return subject
+
+
 def training_of(model: Model, figure: str) -> Training:
     if model.training is None:
         raise InputError(
