@@ -59,7 +59,8 @@ def optimise(
 
     raw = _in_data_units(problem, verdict.point.theta)
     preconditioner = verdict.metric.preconditioner
-    aliased, swamped = [], False
+    aliased: list[str] = []
+    swamped = False
     if isinstance(preconditioner, Whitening) and not objective.has_lasso:
         raw = refined(objective, preconditioner, raw)
         aliased, swamped = _aliased_columns(problem, preconditioner)
@@ -108,7 +109,7 @@ def _aliased_columns(problem: Problem, whitening: Whitening) -> tuple[list[str],
         # Rows that are fitted perfectly have no curvature, but their columns still differ.
         objective = replace(objective, loss=Squared())
         whitening = Whitening(Hessian(objective, UnitCurvature(1)), objective.free)
-    names = [problem.names[index - 1] for index in whitening.dropped if index]
+    names = [problem.names[index - 1] for index in whitening.dropped.tolist() if index]
     moved = objective.over_tiles(_rows_moved, whitening.null, vectors=len(names) + 1) if names else 0
     return names, bool(np.max(moved) > objective.source.rows / 10)
 

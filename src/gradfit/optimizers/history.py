@@ -17,7 +17,7 @@ class History:
     """The way down. Row 0 is the start and the last row is the result. Long runs are thinned evenly.
 
     step:       (rows,) how many updates had been made.
-    path:       (rows, 1 + columns), each row [intercept, *coef] in the data's units. Softmax: (rows, classes, 1 + columns).
+    path:       (rows, 1 + columns): [intercept, *coef] in the data's units. Softmax: (rows, classes, 1 + columns).
     objective:  (rows,) the objective on all the data.
     passes:     (rows,) the work so far, in passes over the data.
     seconds:    (rows,) the time so far.

@@ -74,7 +74,8 @@ def swamped_message(columns: Sequence[str]) -> str:
 
 def diverged_message(problem: Problem, rule: Rule, lr: float, step: int, landscape: Landscape) -> str:
     remedy = 'Use a smaller lr or lr="auto"' + ("." if rule.scale else ", or scale the columns with scale=True.")
-    return f"Diverged: at lr={lr:.3g} the objective had blown up by step {step:,}. {_shape(problem, rule, landscape)} {remedy}"
+    opening = f"Diverged: at lr={lr:.3g} the objective had blown up by step {max(step, 1):,}."
+    return f"{opening} {_shape(problem, rule, landscape)} {remedy}"
 
 
 def unfinished_message(

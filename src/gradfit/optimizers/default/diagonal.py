@@ -27,7 +27,7 @@ class Diagonal:
         if earlier is not None:
             # A column whose rows are all fitted for now would otherwise invite an enormous step.
             spread = np.maximum(spread, 0.03 * earlier._spread * sums[:, :1] / earlier._spread[:, :1])
-        self._spread = spread
+        self._spread: Array = spread
         self._inverse = np.where(objective.free & (spread > 1e-300), 1 / _tempered(spread, objective), 0.0)
 
     def solve(self, gradient: Array, moving: Array | None = None) -> Array:

@@ -86,5 +86,5 @@ def _minimise_model(hessian: Array, rank: int, gradient: Array, theta: Array, la
         moves = np.where(lengths >= reach, -start, lengths * move)
         changes = moves @ subgradient[moving] + 0.5 * ((moves @ block) * moves).sum(axis=1)
         x[moving] += moves[changes.argmin()]
-        shed = np.count_nonzero(x[moving] == 0)
+        shed = int((x[moving] == 0).sum())
     return x

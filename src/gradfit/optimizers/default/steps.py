@@ -73,7 +73,7 @@ class Memory:
         solution = precondition(residual)
         if rescale and self.pairs:
             _, change, curvature = self.pairs[-1]
-            solution *= curvature / max(np.vdot(change, precondition(change)), 1e-300)
+            solution *= curvature / max(float(np.vdot(change, precondition(change))), 1e-300)
         for (step, change, curvature), weight in zip(self.pairs, reversed(weights), strict=True):
             solution += (weight - np.vdot(change, solution) / curvature) * step
         return solution

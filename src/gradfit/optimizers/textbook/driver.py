@@ -190,7 +190,7 @@ def _run(
         steps, path, known = stretch.merged()
         if len(steps):
             now = int(steps[-1]), perf_counter() - began
-            seconds = np.interp(steps, *zip(clock, now, strict=True))
+            seconds = np.interp(steps, [clock[0], now[0]], [clock[1], now[1]])
             clock = now
             recorder.add(steps, path, known, steps / run.batches, seconds)
             values.append(stretch.end_values)

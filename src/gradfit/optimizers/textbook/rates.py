@@ -19,7 +19,7 @@ def batch_noise(rule: Rule, landscape: Landscape) -> float:
 
 
 def automatic_rate(rule: Rule, landscape: Landscape, drop: float, boost: float) -> float:
-    """``drop`` is how far the objective has to fall. The curvature on the way may be ``boost`` times the landscape's."""
+    """The objective has ``drop`` to fall, and the curvature on the way may be ``boost`` times the landscape's."""
     steepest = landscape.steepest[0]
     if not steepest > 0:
         return 1.0

@@ -60,7 +60,7 @@ class Stretch:
 
 
 class TextbookRun:
-    """One run of a rule at the rate ``lr``, from ``start`` in the data's units, on the columns as ``frame`` scales them."""
+    """One run at the rate ``lr``, from ``start`` in the data's units, on the columns as ``frame`` scales them."""
 
     def __init__(self, objective: Objective, rule: Rule, lr: float, frame: Scaling, start: Array) -> None:
         self.objective, self.rule, self.frame = objective, rule, frame
