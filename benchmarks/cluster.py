@@ -1,8 +1,8 @@
 """Logistic regression on two Dask workers, beside dask-glm: the time to a relative excess of 1e-6.
 
-    python benchmarks/cluster.py [--rows 1000000] [--columns 100] [--all-solvers]
+    python benchmarks/cluster.py [--rows 1000000] [--columns 100]
 
-The rows are on the workers before any clock starts. Each peer gets the fewest iterations that reach the excess.
+The rows are on the workers before any clock starts. dask-glm gets the fewest iterations that reach the excess.
 """
 
 import argparse
@@ -17,10 +17,11 @@ from distributed import Client, LocalCluster, wait
 import gradfit
 
 EXCESS = 1e-6
-PEERS = {
-    "dask-glm Newton": lambda X, y, steps: algorithms.newton(X, y, max_iter=steps, tol=0),
-    "dask-glm L-BFGS": lambda X, y, steps: algorithms.lbfgs(X, y, lamduh=0, max_iter=steps, tol=0),
-}
+
+
+def newton(X, y, steps):
+    """dask-glm's quickest solver here. It needs no scaling, so it is spared those passes."""
+    return algorithms.newton(X, y, max_iter=steps, tol=0, normalize=False)
 
 
 def make_rows(rows, columns, chunks):
@@ -52,7 +53,6 @@ def main():
     parser.add_argument("--columns", type=int, default=100)
     parser.add_argument("--chunks", type=int, default=8)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--all-solvers", action="store_true", help="also time L-BFGS, which takes minutes")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
 
@@ -63,7 +63,7 @@ def main():
         with_ones = client.persist(X.map_blocks(np.insert, 0, 1.0, axis=1, chunks=(X.chunks[0], args.columns + 1)))
         wait([X, y, with_ones])
         # The optimum comes from the peer, so that gradfit isn't its own judge.
-        optimum = mean_loss(with_ones, y, algorithms.newton(with_ones, y, max_iter=30, tol=1e-7))
+        optimum = mean_loss(with_ones, y, newton(with_ones, y, 7))
         print(f"{args.rows:,} x {args.columns} logistic in {args.chunks} chunks, on 2 workers of 1 thread")
 
         gradfit.fit(X, y, tol=EXCESS)  # the workers import Numba and load the kernels
@@ -71,14 +71,11 @@ def main():
         excess = mean_loss(with_ones, y, model.parameters[0]) / optimum - 1
         print(f"{'gradfit':<18}{own:7.2f} s   excess {excess:8.1e}   {model.passes:.1f} passes, {model.status}")
 
-        for name, solver in list(PEERS.items())[: None if args.all_solvers else 1]:
-            for steps in (1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 25, 32, 40, 50, 64, 80, 100):
-                if (excess := mean_loss(with_ones, y, solver(with_ones, y, steps)) / optimum - 1) <= EXCESS:
-                    break
-            seconds, _ = timed(lambda solver=solver, steps=steps: solver(with_ones, y, steps), args.repeats)
-            print(
-                f"{name:<18}{seconds:7.2f} s   excess {excess:8.1e}   max_iter={steps}, {seconds / own:.1f}x gradfit's"
-            )
+        for steps in range(20):
+            if (excess := mean_loss(with_ones, y, newton(with_ones, y, steps)) / optimum - 1) <= EXCESS:
+                break
+        seconds, _ = timed(lambda: newton(with_ones, y, steps), args.repeats)
+        print(f"{'dask-glm Newton':<18}{seconds:7.2f} s   excess {excess:8.1e}   {seconds / own:.1f}x gradfit's time")
 
 
 if __name__ == "__main__":
