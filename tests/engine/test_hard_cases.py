@@ -139,3 +139,18 @@ def test_nist_digits_match_householder_qr(shared):
         )
         assert model.status == "converged", name
         assert ours >= theirs - 1, name
+
+
+@pytest.mark.parametrize("digits", [15, 14, 12])
+def test_columns_that_differ_only_by_their_printing(digits):
+    month = np.arange(200.0)
+    year = np.array([float(f"{1991.5 + step / 12:.{digits}g}") for step in month])
+    y = month / 100 + np.random.default_rng(0).normal(size=200)
+    model = gradfit.fit(np.column_stack([month, year]), y)
+    assert model.aliased == (("x1",) if digits == 15 else ())
+    assert model.metrics["rmse"] == pytest.approx(np.std(y - np.polyval(np.polyfit(month, y, 1), month)), rel=0.02)
+
+
+def test_a_column_far_from_zero_is_not_mistaken_for_a_constant():
+    x = np.random.default_rng(0).integers(-3, 4, 200) * 1.0
+    assert gradfit.fit(x + 1e15, 2 * x).coef == pytest.approx(2)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gradfit.arrays import Array
+from gradfit.arrays import EPSILON, Array
 from gradfit.blocks.tile import Scaling
 from gradfit.dataset import Dataset
 from gradfit.errors import InputError
@@ -45,7 +45,10 @@ class Problem:
         with np.errstate(all="ignore"):
             value = self.objective.values_in_data_units(parameters[None])[0]
             null_value = self.objective.value_of_intercept(self.null_theta())
-        if not abs(value + self.targets.saturated - objective) <= 1e-4 * value + 1e-12 * (null_value + abs(objective)):
+        scaling = self.objective.scaling
+        blur = 100 * EPSILON * (abs(parameters[:, 1:]) @ (abs(scaling.centre) + scaling.scale)).max()  # of a score
+        slack = 1e-4 * value + 1e-12 * (null_value + abs(objective)) + blur * (np.sqrt(value) + blur)
+        if not abs(value + self.targets.saturated - objective) <= slack < np.inf:
             raise InputError("The data have been changed since the fit, so this can't be computed. Fit again.")
 
     def with_loss(self, loss: Loss) -> Problem:

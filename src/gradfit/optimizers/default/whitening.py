@@ -10,6 +10,7 @@ from gradfit.objective.curvature import Hessian
 
 _WEAK = 1e-10  # a Gram matrix has few digits left for a curvature this far under its diagonal
 _RANK_CUT = 2e-14  # of the columns' spread
+_PRINTED = 5e-15  # of their values, which R and Excel write with 15 digits
 _ROUNDS = 5  # each round sees ten more orders of magnitude
 
 
@@ -35,7 +36,10 @@ class Whitening:
         # The squared moves that rounding alone puts in each column: in its spread, and in its stored values.
         offset = np.concatenate([[0.0], objective.scaling.centre * objective.scaling.inverse_scale])
         mass = diagonal.reshape(objective.shape)[:, :1]
-        self.noise = noise = _RANK_CUT**2 * diagonal + (mass * (2 * EPSILON * offset) ** 2).ravel()
+        size = (mass * offset**2).ravel()
+        # Printing may explain what is left between columns, but not most of a column's own spread.
+        printed = np.minimum(_PRINTED**2 * size, 0.01 * diagonal)
+        self.noise = noise = _RANK_CUT**2 * diagonal + np.maximum(printed, (2 * EPSILON) ** 2 * size)
 
         free = _without_common_shift(free, diagonal.reshape(objective.shape), objective.ridge).ravel()
         usable = np.flatnonzero(free & (diagonal > noise + 1e-300))
