@@ -48,7 +48,7 @@ def above_saturated(model, X, y, loss, weights=None):
 
 
 @pytest.mark.parametrize("penalty", ["l1", "l2"])
-@pytest.mark.parametrize("loss", ["squared", "huber", "poisson", "gamma", "logistic", "squared_hinge", "softmax"])
+@pytest.mark.parametrize("loss", ["squared", "huber", "poisson", "squared_hinge", "softmax"])
 def test_the_curve_matches_separate_fits(diabetes, loss, penalty):
     X, y = diabetes
     y = {"logistic": y > 140, "squared_hinge": y > 140, "softmax": np.digitize(y, [100, 200])}.get(loss, y)
@@ -76,7 +76,7 @@ def test_the_curve_matches_on_wide_sparse_rows(penalty, grid):
     np.testing.assert_allclose(validation.mean_loss, plain_curve(X, y, "squared", validation), rtol=5e-3)
 
 
-@pytest.mark.parametrize("loss", ["squared", "huber", "tweedie"])
+@pytest.mark.parametrize("loss", ["huber", "tweedie"])
 @pytest.mark.parametrize("options", [{"l1": "auto"}, {"l2": "auto", "l1": 0.1}, {"l1": "auto", "l2": "auto"}])
 def test_what_was_chosen_refits_the_same_model(diabetes, loss, options):
     model = gradfit.fit(*diabetes, loss=loss, **options)

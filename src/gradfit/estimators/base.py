@@ -40,17 +40,32 @@ class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarnin
 class LinearEstimator(BaseEstimator):
     """One linear model, or one for each class against the rest. Subclasses turn y into ``targets``, one for each."""
 
-    alpha: Any
-    l1_ratio: float
-    fit_intercept: bool
-    tol: float
-    optimizer: Rule | None
-    warm_start: bool
-    n_jobs: int | None
-    random_state: Any
     n_features_in_: int
     coef_: Array
     intercept_: Array
+
+    def __init__(
+        self,
+        loss: str | Loss = "squared",
+        *,
+        alpha: Any = 1e-4,
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        tol: float = 1e-8,
+        optimizer: Rule | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.loss = loss
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.optimizer = optimizer
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

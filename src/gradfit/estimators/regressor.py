@@ -12,7 +12,6 @@ from gradfit.errors import InputError
 from gradfit.estimators.base import LinearEstimator, checked_weights
 from gradfit.inputs import row_values
 from gradfit.losses import LOSSES, LogLinkLoss, Loss
-from gradfit.optimizers.rules import Rule
 
 _LOSSES = {name: loss for name, loss in LOSSES.items() if not loss.classifies} | {"squared_error": LOSSES["squared"]}
 
@@ -31,29 +30,6 @@ class Regressor(RegressorMixin, LinearEstimator):
 
     Fitting sets ``coef_`` (columns,), ``intercept_``, ``n_iter_``, ``status_``, ``message_`` and ``model_``.
     """
-
-    def __init__(
-        self,
-        loss: str | Loss = "squared",
-        *,
-        alpha: Any = 1e-4,
-        l1_ratio: float = 0.0,
-        fit_intercept: bool = True,
-        tol: float = 1e-8,
-        optimizer: Rule | None = None,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.loss = loss
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.tol = tol
-        self.optimizer = optimizer
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.random_state = random_state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
