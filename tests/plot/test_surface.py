@@ -195,5 +195,6 @@ def test_data_that_changed_after_the_fit_is_not_drawn():
     rows = np.tile(X, (2500, 1))  # too large for the fit to keep a copy of
     model = gradfit.fit(rows, np.tile(Y, 2500))
     rows[:, 0] *= 2
-    with pytest.raises(gradfit.InputError, match="changed since the fit"):
-        plot.surface(model)
+    for figure in (plot.surface, plot.fit):
+        with pytest.raises(gradfit.InputError, match="changed since the fit"):
+            figure(model)

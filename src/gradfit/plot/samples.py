@@ -72,6 +72,7 @@ class Sample:
 
 def sample_of(model: Model, size: int) -> Sample:
     training = training_of(model, "fit")
+    training.require_unchanged()
     problem = training.problem
     source, total = problem.objective.source, problem.targets.weighted_rows
     size = max(200, min(size, _MOST_VALUES * source.rows // (source.entries + source.rows * len(model.parameters))))
@@ -80,9 +81,6 @@ def sample_of(model: Model, size: int) -> Sample:
         counts = source.reduce(_class_counts, len(model.classes))
         chances = (_LEAST_SHARE * size / len(counts) / np.maximum(counts, 1)).clip(chances[0], 1)
     block = stack(source.reduce(_pick, chances))
-    if not source.is_large:
-        # X isn't copied by the fit. On large data the check would cost more than the figure.
-        training.require_unchanged()
     return Sample(model, block, total)
 
 
