@@ -1,6 +1,7 @@
 """Gradient descent for linear models: no tuning, the true optimum, and an honest status."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
@@ -18,6 +19,7 @@ _HOMES = {
     "optimizers.rules": ("GD", "Adagrad", "Adam", "Momentum", "RMSProp"),
     "tuning": ("Auto",),
 }
+__all__ = ["plot", *(name for module, names in _HOMES.items() if module != "estimators" for name in names)]
 
 if TYPE_CHECKING:
     from gradfit.api import fit as fit
@@ -53,4 +55,5 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted(["plot", *(name for names in _HOMES.values() for name in names)])
+    # help() fetches every name that is listed, so one whose extra is missing stays out.
+    return sorted([*__all__, *(_HOMES["estimators"] if find_spec("sklearn") else ())])

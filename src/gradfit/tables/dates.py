@@ -28,7 +28,8 @@ _ORDERED = [
         r"(?P<y>[12]\d{3})[-/年](?P<m>0[1-9]|1[0-2]|[1-9](?=月))月?",
         r"(?P<m>0?[1-9]|1[0-2])/(?P<y>[12]\d{3})",
         rf"{_WEEKDAY}{_DAY}[-/\s]?{_MONTH}[-/,\s]*(?P<y>\d{{4}}|\d\d)",
-        rf"{_WEEKDAY}{_MONTH}[-/\s]{_DAY}[-/,\s]+(?P<y>\d{{4}}|\d\d)",
+        # "January 20-26" is a span of days, not a day of 2026.
+        rf"{_WEEKDAY}{_MONTH}(?!\s\w+\s?[-/]\s?\d\d\b)[-/\s]{_DAY}[-/,\s]+(?P<y>\d{{4}}|\d\d)",
         rf"(?P<y>\d{{4}})[-/\s]{_MONTH}(?:[-/\s]{_DAY})?",
         rf"{_MONTH}[-/,\s]+(?P<y>\d{{4}})",
     )

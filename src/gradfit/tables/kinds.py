@@ -69,8 +69,15 @@ def _meant_as_numbers(cells: Counter[str]) -> bool:
         [(commonest, distinct)] = Counter(units.values()).most_common(1)
         if distinct > 10 or distinct > max(2, cells.total() / 2):
             numbers |= {text for text, unit in units.items() if unit == commonest}
-    words = len(cells) - len(numbers)
-    word_rows = sum(count for text, count in cells.items() if text not in numbers)
-    if words > 20 and word_rows > cells.total() / 20:  # codes, such as ticket numbers, of which some are all digits
+    words = cells.keys() - numbers
+    word_rows = sum(map(cells.__getitem__, words))
+    if len(words) > 20 and word_rows > cells.total() / 20 and _are_serials(words, numbers):
         return False
-    return word_rows <= cells.total() / 2 or len(numbers) > words
+    return word_rows <= cells.total() / 2 or len(numbers) > len(words)
+
+
+def _are_serials(words: set[str], numbers: set[str]) -> bool:
+    """Whether they are like ticket numbers, some all digits, and unlike measurements typed freely."""
+    with_digits = sum(any(map(str.isdecimal, word)) for word in words)
+    fractions = sum("." in number for number in numbers)
+    return with_digits > len(words) / 2 and fractions <= len(numbers) / 10

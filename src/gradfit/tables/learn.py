@@ -1,6 +1,7 @@
 """Learning the encoding from the stored training rows, and saying what was done."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,10 +18,11 @@ from gradfit.tables.kinds import is_identifier
 from gradfit.tables.options import Roles
 from gradfit.tables.paths import natural_order
 from gradfit.tables.scan import Scan
-from gradfit.tables.spellings import alike, are_codes
+from gradfit.tables.spellings import alike, case_matters
 from gradfit.tables.split import Split
 
 _UNITS = {"date": "days since 1970-01-01", "time": "hours"}
+_ID = re.compile(r"(?i:(?:^|[\s_.])id)$|[a-z]I[dD]$")
 
 
 @dataclass(frozen=True)
@@ -104,10 +106,13 @@ class Learner:
         if not self._used and not causes:
             raise InputError(f"The exposure {shown(self._plan.exposure)} is zero in every row.")
         if not self._used or (lost - unexposed > self._offered / 2 and self._roles.missing is None):
-            rest = ", or fit the remaining rows with --missing drop" if self._used else ""
+            remedies = ["fit the remaining rows with --missing drop"] * bool(self._used)
+            # A target, weight, offset or exposure can be neither left out nor filled.
+            if (+self._lacking).keys() - {self._plan.target, *self._plan.amounts}:
+                remedies[:0] = ["leave such a column out with --exclude", "fill its gaps with --missing mean"]
+            remedy = f" {', or '.join(remedies).capitalize()}." if remedies else ""
             raise InputError(
-                f"{lost:,} of {self._offered:,} rows would be dropped for missing values: {causes}. Leave such a "
-                f"column out with --exclude, or fill its gaps with --missing mean{rest}."
+                f"{lost:,} of {self._offered:,} rows would be dropped for missing values: {causes}.{remedy}"
             )
         if lost:
             reasons = [f"missing {causes}"] * bool(causes) + [f"zero exposure in {unexposed:,}"] * bool(unexposed)
@@ -126,6 +131,10 @@ class Learner:
         for kind, unit in _UNITS.items():
             if names := [shown(number.name) for number in numbers if number.kind == kind]:
                 self._notes.append(f"Counted in {unit}: {listed(names)}.")
+        if ids := [shown(number.name) for number in numbers if _ID.search(number.name) and number.kind == "number"]:
+            self._notes.append(
+                f"Fitted as numbers, though named like ids: {listed(ids)}. For codes, use --exclude or --categorical."
+            )
         if filled := [f"{shown(number.name)} in {self._filled[number.name]:,}" for number in numbers if number.flagged]:
             self._notes.append(f"Filled with the mean, and marked by an indicator: {listed(filled)}.")
         return tuple(numbers)
@@ -165,7 +174,7 @@ class Learner:
         texts, counts, weights = list(self._scan.levels[name].numbers), self._counts[name], self._weights[name]
         groups = [] if name in self._scan.categorical else alike(texts, counts[: len(texts)])
         described = listed([" and ".join(shown(texts[at]) for at in group[:4]) for group in groups], 3)
-        if any(are_codes([texts[at] for at in group]) for group in groups):
+        if case_matters([[texts[at] for at in group] for group in groups]):
             self._notes.append(f"Case seems to matter in {shown(name)}, so these levels stay apart: {described}.")
         elif groups:
             self._notes.append(f"Taken as one level of {shown(name)}: {described}. To part them, use --categorical.")

@@ -11,6 +11,8 @@ from gradfit.tables.names import Finder, loose
 from gradfit.tables.options import Roles, several
 
 _SINGLE_ROLES = ("target", "weights", "offset", "exposure")
+# What pandas, readr and R's public tables call a first column that had no name.
+_ROW_LABELS = ("Unnamed: 0", "...1", "rownames")
 
 
 @dataclass(frozen=True)
@@ -74,9 +76,9 @@ def make_plan(source: Input, roles: Roles) -> Plan:
     left_out = set(excluded)
     if roles.features is None:
         left_out |= set(single.values())
-        if table.row_labels and own[0] not in {*left_out, *categorical}:
+        if own and (table.row_labels or own[0] in _ROW_LABELS) and own[0] not in {*left_out, *categorical}:
             left_out.add(own[0])
-            notes = (f"Left out the unnamed first column, as row labels. To use it, put {own[0]} in --features.",)
+            notes = (f"Left out the first column, as row labels. To use it, put {shown(own[0])} in --features.",)
     features = tuple(name for name in (own if roles.features is None else chosen) if name not in left_out)
     weights, offset, exposure = map(single.get, _SINGLE_ROLES[1:])
     return Plan(target, weights, offset, exposure, features, frozenset(categorical), notes)

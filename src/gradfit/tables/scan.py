@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from gradfit.arrays import Array
 from gradfit.errors import InputError
 from gradfit.sources.budget import Budget
 from gradfit.sources.spill import Chunk, Store
-from gradfit.tables.cells import Batch, Kind, Request, shown
+from gradfit.tables.cells import Batch, Kind, Request, listed, shown
 from gradfit.tables.convert import Converter, refuse, stray_cell
 from gradfit.tables.features import joined
 from gradfit.tables.inputs import Input
@@ -21,6 +21,7 @@ from gradfit.tables.plan import Plan
 MAX_LEVELS = 2_000_000
 _BYTES_PER_LEVEL = 200
 _BATCH_CELLS = 1 << 19
+_MOST_FORESEEN = 500  # columns
 _TOTALS = {"total", "totals", "grand total", "sum", "合计", "总计", "合計", "總計", "summe", "gesamt"}
 MATRIX = 0  # a chunk's key for its numeric features. Its other columns go by their names.
 
@@ -94,7 +95,7 @@ class Scan:
             return chunk[MATRIX]
         return joined([self.column(index, chunk, name) for name in names], self.sizes[index])
 
-    def _add(self, batch: Batch, converter: Converter, names: Iterable[str], features: Sequence[str]) -> None:
+    def _add(self, batch: Batch, converter: Converter, names: list[str], features: Sequence[str]) -> None:
         columns: dict[str, Array] = {}
         blanks = 0 if batch.blank is None else int(batch.blank.sum())
         untouched = batch.matrix is not None
@@ -103,7 +104,10 @@ class Scan:
             if kind is None:
                 self.gaps[name] += batch.rows - blanks
             elif kind != "text":
-                columns[name], missing = converter.numbers(batch, name, kind)
+                try:
+                    columns[name], missing = converter.numbers(batch, name, kind)
+                except InputError as error:
+                    raise InputError(f"{error}{self._later_faults(batch, converter, names, name)}") from None
                 self.gaps[name] += missing - blanks
                 plain = batch.columns[name].numbers is not None and kind in ("number", "boolean") and not missing
                 untouched &= plain or name == self.plan.target
@@ -128,6 +132,18 @@ class Scan:
         self._layouts.append(self._layouts[-1] if self._layouts and self._layouts[-1] == layout else layout)
         self.sizes.append(rows)
         self.store.append(chunk)
+
+    def _later_faults(self, batch: Batch, converter: Converter, names: list[str], refused: str) -> str:
+        """Names the other columns that would be refused, so that one more run can settle them all."""
+        faulty = []
+        for name in names[names.index(refused) + 1 :][:_MOST_FORESEEN]:
+            try:
+                kind = self.kinds.get(name) or self._settle(batch, name, converter)
+                if kind is not None and kind != "text":
+                    converter.numbers(batch, name, kind)
+            except InputError:
+                faulty.append(shown(name))
+        return f" Other columns with a cell that can't be read: {listed(faulty)}." if faulty else ""
 
     def _settle(self, batch: Batch, name: str, converter: Converter) -> Kind | None:
         cells = batch.columns[name]

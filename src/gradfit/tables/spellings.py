@@ -25,15 +25,22 @@ def alike(levels: Sequence[str], counts: Array) -> list[list[int]]:
     return [sorted([head, *rest], key=lambda at: (-counts[at], levels[at])) for head, rest in groups.items()]
 
 
-def are_codes(spellings: Sequence[str]) -> bool:
+def case_matters(groups: Sequence[Sequence[str]]) -> bool:
+    """Whether a column with these groups of spellings holds codes. Among many names, a JJ and a Jj don't make it so."""
+    return 5 * sum(map(_are_codes, groups)) >= len(groups) > 0
+
+
+def _is_usual_case(word: str) -> bool:
+    return word in (word.lower(), word.upper(), word.title(), word.capitalize())
+
+
+def _are_codes(spellings: Sequence[str]) -> bool:
     """Whether their case seems to carry meaning, as in the genotypes aa, Aa and AA, or the keys x7Qb and x7qB."""
     word = as_word(spellings[0])
     if len({level.casefold() for level in spellings}) == len(spellings):
         return False
     if sum(map(str.isalpha, word)) < 3 and word not in _SHORT_WORDS:
         return True
-    irregular = [
-        level for level in spellings if level not in (level.lower(), level.upper(), level.title(), level.capitalize())
-    ]
+    irregular = [level for level in spellings if not all(map(_is_usual_case, level.split()))]
     # One such spelling is a name like McLean, unless its letters come in pairs as genes do.
     return len(irregular) > 1 or (bool(irregular) and word[::2] == word[1::2])
