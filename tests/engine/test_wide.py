@@ -90,3 +90,38 @@ def test_without_a_penalty_few_rows_are_fitted_exactly_or_separated(fat):
     assert model.status == "converged"
     np.testing.assert_allclose(model.predict(X), y, atol=1e-9)
     assert gradfit.fit(X, y > 0).status == "no_optimum"
+
+
+def test_words_of_one_class_have_no_optimum_even_beside_contradictory_rows():
+    rng = np.random.default_rng(4)
+    X = sp.random_array((3200, 6000), density=0.002, rng=rng, format="csr")
+    X, y = sp.vstack([X, X[:200]], format="csr"), rng.integers(0, 2, 3400)
+    assert gradfit.fit(X, y).status == "no_optimum"
+
+
+def test_empty_columns_change_nothing(diabetes):
+    X, y = sp.csr_array(diabetes[0]), diabetes[1]
+    hashed = sp.csr_array((X.data, X.indices * 30_000, X.indptr), shape=(442, 300_000))
+    model = gradfit.fit(hashed, y, l2=0.1)
+    assert np.count_nonzero(model.coef) == 10
+    np.testing.assert_allclose(model.coef[::30_000], reference.optimum(X, y, "squared", 0.1)[0, 1:], rtol=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore:.C. was deprecated")
+def test_many_classes_on_correlated_columns_match_scikit_learn():
+    rng = np.random.default_rng(5)
+    X = rng.normal(size=(3000, 20)) + rng.normal(size=(3000, 1))
+    y = (X @ rng.normal(0, 0.1, (20, 110)) + rng.gumbel(size=(3000, 110))).argmax(axis=1)
+    model = gradfit.fit(X, y, loss="softmax", l2=1e-2)
+    peer = LogisticRegression(C=100 / 3000, solver="newton-cg", tol=1e-9).fit(X, y)
+    best = reference.value(np.column_stack([peer.intercept_, peer.coef_]), X, y, "softmax", l2=1e-2)
+    assert model.status == "converged"
+    assert model.objective == pytest.approx(best, rel=1e-8)
+
+
+def test_one_epoch_on_much_data_is_judged_closely_enough():
+    problem = traps.make("plain", 150_000, "logistic")
+    X, y = problem["X"], problem["y"]
+    model = gradfit.fit(X, y, optimizer=gradfit.GD(lr=0.01, batch_size=1, epochs=1))
+    assert model.status == "unfinished"
+    assert model.gap == pytest.approx(reference.true_gap(model, X, y, loss="logistic"), rel=0.2)

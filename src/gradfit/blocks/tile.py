@@ -78,6 +78,12 @@ class Tile:
         """Only for tiles known to be small."""
         return self.dense if self.sparse is None else np.hstack([self.dense, self._scaled.toarray()])
 
+    def signs(self) -> Tile:
+        """The same rows with each standardised value replaced by its sign."""
+        sparse = None if self.sparse is None else self._with_values(np.sign(self.sparse.data))
+        block = Block(np.sign(self.dense[:, 1:]), sparse, self.y)
+        return Tile(block, Scaling(np.zeros(block.columns), np.ones(block.columns)), self.compiled)
+
     def dot(self, vectors: Array) -> Array:
         """Xv: (..., columns) to (..., rows)."""
         flat, width = vectors.reshape(-1, vectors.shape[-1]), self.dense.shape[1]

@@ -61,7 +61,7 @@ def optimise(
     preconditioner = verdict.metric.preconditioner
     aliased: list[str] = []
     swamped = False
-    if isinstance(preconditioner, Whitening) and not objective.has_lasso:
+    if isinstance(preconditioner, Whitening) and not objective.has_lasso and verdict.columns is None:
         raw = refined(objective, preconditioner, raw)
         aliased, swamped = _aliased_columns(problem, preconditioner)
     history = history_of(problem, recorder)

@@ -60,7 +60,7 @@ def no_optimum_message(problem: Problem, escape: Escape) -> str:
 def stalled_message(gap: float, steps: int) -> str:
     return (
         f"Stopped after {steps:,} steps without proof of the optimum. The gap is estimated at {gap:.1e}, and may be "
-        "more. The columns are probably too nearly dependent for the precision of the arithmetic. Add a small penalty "
+        "more. The columns may be too nearly dependent, or there may be no optimum. Add a small penalty "
         "such as l2=1e-6, remove redundant columns, or raise tol."
     )
 

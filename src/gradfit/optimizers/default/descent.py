@@ -15,13 +15,14 @@ from gradfit.optimizers.default import lasso
 from gradfit.optimizers.default.audit import Audit, audit
 from gradfit.optimizers.default.diagonal import Diagonal
 from gradfit.optimizers.default.metric import Metric
-from gradfit.optimizers.default.separation import Escape, find_escape, separating_iterate
+from gradfit.optimizers.default.separation import Escape, find_escape, separating_columns, separating_iterate
 from gradfit.optimizers.default.steps import Step, backtrack
 from gradfit.optimizers.default.whitening import Whitening
 
 LEAST_TOL = 16 * EPSILON  # the objective itself is no more exact than this
 _POLISHED_ENTRIES = 8_000_000  # up to here, going on to rounding error takes only milliseconds
 _MAX_STEPS, _MAX_WIDE_STEPS, _MAX_ROUGH_STEPS = 400, 10_000, 12
+_PATIENCE = 200  # steps; a diagonal may never come near an infimum, so after these a simple cause is looked for
 _SLOW = 0.03  # a step that leaves more of the excess than this is slow
 
 
@@ -35,6 +36,7 @@ class Verdict:
     converged: bool
     escape: Escape | None
     metric: Metric
+    columns: Array | None = None  # those that the metric covers, if not all
 
 
 class Descent:
@@ -89,6 +91,8 @@ class Descent:
                 step = self._examine(point, step, goal)
             elif self._may_escape and point.value * objective.source.rows < 0.1 and objective.loss.classifies:
                 self._escape = separating_iterate(objective, point.theta)
+            if metric.wide and rounds == _PATIENCE and self._may_escape and not self._escape:
+                self._escape = separating_columns(objective)
             excess = step.excess
 
             if self._converged:
@@ -118,6 +122,8 @@ class Descent:
             metric.after_step(point, trial, length)
             point, previous = trial, excess
             yield point
+        if self._may_escape and not (self._converged or self._escape or self.rough):
+            self._escape = separating_columns(objective)
         self.verdict = Verdict(point, excess, rounding, self._converged, self._escape, metric)
 
     @property

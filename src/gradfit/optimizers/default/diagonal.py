@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from gradfit.arrays import Array
+from gradfit.losses import Squared
 from gradfit.objective import Objective
-from gradfit.objective.curvature import Hessian
+from gradfit.objective.curvature import Hessian, UnitCurvature
 
+_SHARED_COLUMNS = 1024
 _TEXT_ENTRIES = 16  # a sparse row with this many entries is more like a document than a few categories
 
 
@@ -29,9 +33,13 @@ class Diagonal:
             spread = np.maximum(spread, 0.03 * earlier._spread * sums[:, :1] / earlier._spread[:, :1])
         self._spread: Array = spread
         self._inverse = np.where(objective.free & (spread > 1e-300), 1 / _tempered(spread, objective), 0.0)
+        self._unmixing: Array | None = earlier._unmixing if earlier else _inverse_correlation(objective)
 
     def solve(self, gradient: Array, moving: Array | None = None) -> Array:
         step = self._centred(gradient) * self._inverse
+        if self._unmixing is not None:
+            roots = np.sqrt(self._inverse[:, 1:])
+            step[:, 1:] = (self._centred(gradient)[:, 1:] * roots) @ self._unmixing * roots
         if moving is not None:
             step *= moving
         step[:, 0] -= np.einsum("kj,kj->k", self._means, step)
@@ -68,6 +76,17 @@ class Diagonal:
 
     def _centred(self, gradient: Array) -> Array:
         return gradient - self._means * gradient[:, :1]
+
+
+def _inverse_correlation(objective: Objective) -> Array | None:
+    """With many classes but few columns, the columns' own correlation is small enough to undo for every class."""
+    outputs, width = objective.shape
+    if outputs == 1 or not 2 < width <= min(_SHARED_COLUMNS, 20 * outputs) or objective.has_lasso:
+        return None
+    gram = Hessian(replace(objective, loss=Squared()), UnitCurvature(1, 0.5 / outputs)).matrix()
+    covariance = gram[1:, 1:] - np.outer(gram[0, 1:], gram[0, 1:]) / gram[0, 0] * objective.free[0]
+    scale = objective.free[1:] / np.sqrt(abs(covariance.diagonal()) + 1e-300)
+    return np.linalg.inv(covariance * np.outer(scale, scale) + 1e-6 * np.eye(width - 1))
 
 
 def _tempered(spread: Array, objective: Objective) -> Array:

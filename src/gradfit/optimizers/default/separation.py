@@ -41,7 +41,7 @@ class _Anchored:
         if len(z) > 1:
             anchored = (slope <= 0) & (margins == 0) | (slope > 1e-3) & (margins < 0.05)
         else:
-            can_rise, can_fall = ((self.loss.margins(sign * ones, tile.y) >= 0).all(axis=0) for sign in (1, -1))
+            can_rise, can_fall = _free_sides(tile, self.loss)
             anchored = ~(can_rise | can_fall) | (abs(slope) > 1e-3) & (margins.max(axis=0) < 0.05)
         return ones * anchored if tile.weights is None else ones * (anchored & (tile.weights > 0))
 
@@ -49,6 +49,33 @@ class _Anchored:
 def separating_iterate(objective: Objective, theta: Array) -> Escape | None:
     """An iterate that puts every row on the right side is its own proof."""
     return _best(objective, (theta * objective.unpenalised)[None], exact=True)
+
+
+def separating_columns(objective: Objective) -> Escape | None:
+    """The columns that can each run off alone, such as the words of one class. It needs no iterate."""
+    rising_harms, falling_harms = objective.over_tiles(
+        _column_harms, objective.loss, vectors=3 * objective.loss.outputs
+    )
+    direction = (1.0 * (rising_harms == 0) - (falling_harms == 0)) * objective.unpenalised
+    return _best(objective, direction[None]) if direction.any() else None
+
+
+def _column_harms(tile: Tile, loss: Loss) -> tuple[Array, Array]:
+    """How many rows would be fitted worse if each parameter rose, and if it fell."""
+    rise, fall = (tile.weighted(1.0 * ~can) > 0 for can in _free_sides(tile, loss))
+    net, total = tile.signs().moments(tile.xp.stack([1.0 * rise - fall, 1.0 * rise + fall]).reshape(-1, tile.rows))
+    net, total = net[: loss.outputs], total[loss.outputs :]
+    return total + net, total - net
+
+
+def _free_sides(tile: Tile, loss: Loss) -> tuple[Array, Array]:
+    """Whether each score, (outputs, rows), can rise for ever at no cost to its row, and whether it can fall."""
+    if loss.outputs > 1:
+        own = tile.y == tile.xp.arange(loss.outputs)[:, None]
+        return own, ~own
+    ones = tile.xp.ones((1, tile.rows))
+    can_rise, can_fall = ((loss.margins(sign * ones, tile.y) >= 0).all(axis=0)[None] for sign in (1, -1))
+    return can_rise, can_fall
 
 
 def find_escape(objective: Objective, sampled: Objective, theta: Array, step: Array, wide: bool) -> Escape | None:
@@ -61,7 +88,8 @@ def find_escape(objective: Objective, sampled: Objective, theta: Array, step: Ar
         # Too many columns for a null space, except for those that touch no anchored row at all.
         loose = free & (anchored.margins()[1] == 0)
         steady = loose * np.where(np.sign(step) == np.sign(theta), theta, 0.0)
-        return _best(objective, np.stack([loose * step, loose * theta, steady])) if loose.any() else None
+        escape = _best(objective, np.stack([loose * step, loose * theta, steady])) if loose.any() else None
+        return escape or separating_columns(objective)
 
     whitening = Whitening(anchored, free)
     if not len(whitening.null):

@@ -1,4 +1,4 @@
-"""An L1 fit on many columns, solved on the few that matter."""
+"""A fit on many columns, solved on the few that matter: those that hold anything, or that an L1 penalty lets in."""
 
 from __future__ import annotations
 
@@ -23,7 +23,24 @@ _MAX_SHARE = 0.3  # of the columns; beyond it the copy would be large and save l
 def descent(objective: Objective, start: Array, null_value: float, tol: float, rng: np.random.Generator) -> Descent:
     """The default optimizer for this objective."""
     many = objective.has_lasso and start.size > _FEW_PARAMETERS and objective.shape[1] > 4 * _FIRST_COLUMNS
-    return (WorkingSetDescent if many else Descent)(objective, start, null_value, tol, rng)
+    source = objective.source
+    # With hashed features, arithmetic on the empty columns' coefficients would outweigh the passes.
+    hollow = source.columns > max(100_000, source.entries / 10) and objective.free.mean() < _MAX_SHARE
+    kind = WorkingSetDescent if many else OccupiedColumnsDescent if hollow else Descent
+    return kind(objective, start, null_value, tol, rng)
+
+
+class OccupiedColumnsDescent(Descent):
+    """Solves on a copy without the empty columns."""
+
+    def __iter__(self) -> Iterator[Point]:
+        chosen = np.concatenate([[True], self.objective.free[1:]])
+        part = self.objective.restricted(np.flatnonzero(chosen[1:]))
+        verdict = Descent(part, self.start[:, chosen], self.null_value, self.tol, self.rng).finished()
+        found = verdict.point
+        point = Point(_scattered(found.theta, chosen), found.value, _scattered(found.gradient, chosen))
+        self.verdict = _widened(verdict, point, chosen)
+        yield point
 
 
 class WorkingSetDescent(Descent):
@@ -39,7 +56,7 @@ class WorkingSetDescent(Descent):
         for round_number in count():
             pull = abs(least_subgradient(point.theta, point.gradient, objective.lasso)).max(axis=0) * ~chosen
             if verdict is not None and (verdict.escape or (tol <= self.tol and not (verdict.converged and pull.any()))):
-                self.verdict = self._widened(verdict, point, chosen)
+                self.verdict = _widened(verdict, point, chosen)
                 return
             active = point.theta.any(axis=0) | objective.unpenalised
             fresh = max(_FIRST_COLUMNS, 2 * active.sum())
@@ -57,14 +74,16 @@ class WorkingSetDescent(Descent):
             part = objective.restricted(np.flatnonzero(chosen[1:]))
             inner = Descent(part, point.theta[:, chosen], self.null_value, tol, self.rng, rough=tol > self.tol)
             verdict = inner.finished()
-            point = objective.evaluate(self._scattered(verdict.point.theta, chosen))
+            point = objective.evaluate(_scattered(verdict.point.theta, chosen))
             yield point
 
-    def _widened(self, verdict: Verdict, point: Point, chosen: Array) -> Verdict:
-        escape = verdict.escape and replace(verdict.escape, direction=self._scattered(verdict.escape.direction, chosen))
-        return replace(verdict, point=point, escape=escape)
 
-    def _scattered(self, theta: Array, chosen: Array) -> Array:
-        whole = np.zeros(self.objective.shape)
-        whole[:, chosen] = theta
-        return whole
+def _widened(verdict: Verdict, point: Point, chosen: Array) -> Verdict:
+    escape = verdict.escape and replace(verdict.escape, direction=_scattered(verdict.escape.direction, chosen))
+    return replace(verdict, point=point, escape=escape, columns=np.flatnonzero(chosen[1:]))
+
+
+def _scattered(theta: Array, chosen: Array) -> Array:
+    whole = np.zeros((len(theta), len(chosen)))
+    whole[:, chosen] = theta
+    return whole

@@ -54,11 +54,11 @@ def follow(
     """Run a textbook rule. ``callback`` hears of every step that is a multiple of ``every``, or else now and then."""
     objective = problem.objective
     # A few epochs on much data end far from the optimum, and judging them exactly would cost more than they do.
-    brief = objective.large and rule.epochs <= _BRIEF_EPOCHS and tol < 1e-3
-    best, verdict = optimise(problem, 1e-3 if brief else tol / 100, seed)
+    brief = objective.large and rule.epochs <= _BRIEF_EPOCHS and tol < 0.03
+    best, verdict = optimise(problem, 0.03 if brief else tol / 100, seed)
     frame = frame_of(problem, rule.scale)
     start = starting_point(problem, rule, frame)
-    start_value = float(objective.values_in_data_units(start[None])[0])
+    start_value = _value(problem, start)
     if not np.isfinite(start_value):
         raise InputError("The objective overflows at this start. Choose a start nearer to 0.")
     worst = max(start_value, float(best.history.objective[0]) - problem.targets.saturated, 1e-300)
@@ -73,13 +73,11 @@ def follow(
     tolerable = start_value if start_value > 1.001 * verdict.point.value + 16 * verdict.rounding else 1.5 * worst
     for _ in range(_MAX_HALVINGS):
         ending = _run(problem, rule, lr, frame, start, start_value, (target, _BLOWN_UP * worst), callback, every)
-        value = float(
-            (objective.values_in_data_units(ending.parameters[None]) if ending.overflowed else ending.values)[-1]
-        )
+        value = _value(problem, ending.parameters) if ending.overflowed else float(ending.values[-1])
         if rule.lr != "auto" or not (ending.overflowed or value > tolerable):
             break
         lr /= 2
-    if brief and value < verdict.point.value + 30 * verdict.excess + _good_enough(verdict, tol) - verdict.point.value:
+    if brief and value < _good_enough(verdict, tol) + 5 * verdict.excess:
         best, verdict = optimise(problem, tol / 100, seed, best.parameters)
 
     gap = relative_gap(value - verdict.point.value + verdict.excess, verdict, tol)
@@ -131,6 +129,12 @@ def starting_point(problem: Problem, rule: Rule, frame: Scaling) -> Array:
         raise InputError("start gives an intercept, but the model has none.")
     start[:, 0] += start[:, 1:] @ (objective.scaling.centre * problem.constant)
     return start * objective.free
+
+
+def _value(problem: Problem, parameters: Array) -> float:
+    if not parameters[:, 1:].any():
+        return problem.objective.value_of_intercept(parameters)
+    return float(problem.objective.values_in_data_units(parameters[None])[0])
 
 
 def _good_enough(optimum: Verdict, tol: float) -> float:
