@@ -1,11 +1,13 @@
 """Faults that public tables brought to light, each cut down to a few rows."""
 
+import pickle
 import subprocess
 import sys
 
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 
 import gradfit
 
@@ -87,3 +89,13 @@ def test_help_and_a_star_import_work_without_scikit_learn():
     code = "import sys, pydoc; sys.modules['sklearn'] = None; import gradfit; from gradfit import *; fit; "
     code += "print(pydoc.render_doc(gradfit, renderer=pydoc.plaintext))"
     assert "fit(data" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+
+
+def test_a_wide_estimator_pickles_without_its_path():
+    rng = np.random.default_rng(0)
+    X = scipy.sparse.csr_array((rng.random(6000), (np.arange(6000) // 20, rng.integers(10_000, size=6000))))
+    classifier = gradfit.Classifier().fit(X, rng.random(300) < 0.5)
+    history = classifier.model_.history
+    assert history.step.tolist() == [0, classifier.n_iter_]
+    np.testing.assert_array_equal(history.path[-1, 1:], classifier.coef_[0])
+    assert len(pickle.dumps(classifier)) < 15 * classifier.coef_.nbytes

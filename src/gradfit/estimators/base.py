@@ -26,11 +26,14 @@ from gradfit.model.result import Model
 from gradfit.model.scores import scores
 from gradfit.objective.survey import FiniteCheck
 from gradfit.online import Summary, learn, summary_of_fit
+from gradfit.optimizers.history import History
 from gradfit.optimizers.rules import Rule
 from gradfit.solve import Settings, solve_with_verdict
 from gradfit.sources.memory import MemorySource
 from gradfit.sources.threads import using_threads
 from gradfit.tuning import is_auto
+
+_MOST_PATH_NUMBERS = 50_000
 
 
 class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarning):
@@ -113,7 +116,7 @@ class LinearEstimator(BaseEstimator):
                 assert model.training is not None
                 anchor = model.training.optimum if model.status == "diverged" else model.parameters
                 summaries.append(summary_of_fit(model.training.problem, anchor, verdict))
-            models.append(replace(model, training=None, history=model.history.known()))
+            models.append(replace(model, training=None, history=_shortened(model.history.known())))
 
         worst = max(models, key=lambda model: (model.status == "diverged", model.status != "converged"))
         self._keep(np.concatenate([model.parameters for model in models]))
@@ -218,3 +221,11 @@ def checked_weights(sample_weight: Any, rows: int, allow_all_zero: bool) -> Arra
     if not (allow_all_zero or weights.any()):
         raise InputError("Every sample weight is zero, so there are no rows to fit.")
     return weights
+
+
+def _shortened(history: History) -> History:
+    """Only the ends of a large path, which would otherwise outweigh the coefficients many times in a pickle."""
+    if history.path.size <= _MOST_PATH_NUMBERS:
+        return history
+    ends = [0, -1]
+    return History(*(getattr(history, part)[ends] for part in ("step", "path", "objective", "passes", "seconds")))
