@@ -10,6 +10,7 @@ import pytest
 import scipy.sparse
 
 import gradfit
+from gradfit import plot
 
 
 def table(**columns):
@@ -99,3 +100,13 @@ def test_a_wide_estimator_pickles_without_its_path():
     assert history.step.tolist() == [0, classifier.n_iter_]
     np.testing.assert_array_equal(history.path[-1, 1:], classifier.coef_[0])
     assert len(pickle.dumps(classifier)) < 15 * classifier.coef_.nbytes
+
+
+@pytest.mark.filterwarnings("ignore::gradfit.ConvergenceWarning")
+def test_an_unfinished_runs_residuals_are_in_view_though_the_optimum_has_none():
+    X = np.random.default_rng(0).normal(size=(30, 2))
+    y = X @ (3, -2)
+    model = gradfit.fit(X, y, optimizer=gradfit.GD(lr=0.1, epochs=10))
+    low, high = plot.fit(model).axes[1].get_ylim()
+    residuals = y - model.predict(X)
+    assert low < residuals.min() < residuals.max() < high

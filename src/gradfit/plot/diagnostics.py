@@ -42,7 +42,9 @@ def draw_predictions(top: Axes, bottom: Axes, sample: Sample) -> list[Mover]:
         movers.append(follower(ax.plot([], [], **style.dots(len(y)))[0], sample, points))
         ax.set_xlim(x_range)
     top.set_ylim(sample.framed(lambda at: predictions(at)[0], y))
-    bottom.set_ylim(sample.framed(lambda at: np.outer((1, -0.3), residuals(at)[1]).ravel()))
+    # Beside a nearly exact optimum, an unfinished run's residuals would all be out of the frame.
+    last = [] if sample.model.status == "diverged" else [residuals(sample.parameters(sample.last_row))[1]]
+    bottom.set_ylim(sample.framed(lambda at: np.outer((1, -0.3), residuals(at)[1]).ravel(), *last))
     entries: list[tuple[Artist, str]] = [(top.plot(x_range, x_range, color=style.INK, lw=1.1, ls="--")[0], "perfect")]
     bottom.axhline(0, color=style.INK, lw=1.1, ls="--")
     if len(y) >= 20 * _BINS:

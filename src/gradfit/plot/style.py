@@ -204,7 +204,7 @@ def _shorten_ticks(axis: Axis) -> None:
     """200k, not 200000 or a power of ten in the corner where the caption is."""
     low, high = sorted(axis.get_view_interval())
     size = max(abs(low), abs(high))
-    if 1e-3 < size < 2e4 or high - low < 1e-3 * size:
+    if 1e-3 < size < 1e4 or high - low < 1e-3 * size:
         return
     unit, suffix = next(((unit, suffix) for unit, suffix in _SUFFIXES if 2 * unit <= size < 2e3 * unit), (1, ""))
 
