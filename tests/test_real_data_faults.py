@@ -110,3 +110,17 @@ def test_an_unfinished_runs_residuals_are_in_view_though_the_optimum_has_none():
     low, high = plot.fit(model).axes[1].get_ylim()
     residuals = y - model.predict(X)
     assert low < residuals.min() < residuals.max() < high
+
+
+@pytest.mark.parametrize("change", [np.positive, np.exp])
+def test_a_target_taken_from_the_frame_does_not_predict_itself(change):
+    frame = table(x=range(9))
+    model = gradfit.fit(frame, change(frame.y))
+    assert model.names == ["x"]
+    np.testing.assert_allclose([*model.coef, model.intercept], np.polyfit(frame.x, change(frame.y), 1))
+    assert gradfit.fit(frame, frame.y.shift(-1).rename("next")).names == ["x", "y"]
+
+
+def test_predicting_from_a_dict_says_how():
+    with pytest.raises(gradfit.InputError, match="Make it a data frame"):
+        gradfit.fit(table(x=range(9)), "y").predict({"x": 3})

@@ -148,6 +148,8 @@ def _require_ready(model: Model, offset: Any, exposure: Any) -> None:
 
 def _array_scores(model: Model, data: Any) -> Array:
     encoding, width = model.encoding, len(model.column_names)
+    if isinstance(data, dict):
+        raise InputError("The rows are a dict. Make it a data frame: pandas.DataFrame(columns), or DataFrame([row]).")
     if encoding is not None and not encoding.indices and width != len(encoding.numbers):
         raise InputError(
             "This model encodes categories or missing values, so it needs a file or a data frame with the columns "

@@ -7,7 +7,7 @@ from typing import Any
 from gradfit.errors import InputError
 from gradfit.tables.cells import listed, shown
 from gradfit.tables.inputs import Input
-from gradfit.tables.names import Finder, loose
+from gradfit.tables.names import Finder, loose, tidy
 from gradfit.tables.options import Roles, several
 
 _SINGLE_ROLES = ("target", "weights", "offset", "exposure")
@@ -79,6 +79,11 @@ def make_plan(source: Input, roles: Roles) -> Plan:
         if own and (table.row_labels or own[0] in _ROW_LABELS) and own[0] not in {*left_out, *categorical}:
             left_out.add(own[0])
             notes = (f"Left out the first column, as row labels. To use it, put {shown(own[0])} in --features.",)
+        # In fit(frame, frame.price) or fit(frame, log(frame.price)), the price would predict itself.
+        parent = getattr(roles.target, "name", None)
+        if isinstance(parent, str) and (parent := tidy(parent)) in own and parent not in left_out:
+            left_out.add(parent)
+            notes += (f"Left out {shown(parent)}, whose name the target bears. To use it, rename the target.",)
     features = tuple(name for name in (own if roles.features is None else chosen) if name not in left_out)
     weights, offset, exposure = map(single.get, _SINGLE_ROLES[1:])
     return Plan(target, weights, offset, exposure, features, frozenset(categorical), notes)
