@@ -16,8 +16,10 @@ from gradfit.losses import Loss
 from gradfit.objective.core import Meter, Objective
 from gradfit.objective.survey import FiniteCheck, survey
 from gradfit.objective.targets import Targets, resolve_targets
+from gradfit.sources.budget import require_memory
 
 MAX_PARAMETERS = 50_000_000
+_BYTES_PER_PARAMETER = 350  # a descent holds about forty vectors, half of them as its memory of steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +77,8 @@ def pose(dataset: Dataset, loss: str | Loss, intercept: bool) -> Problem:
             f"{source.columns:,} columns × {targets.loss.outputs:,} outputs is past the limit of "
             f"{MAX_PARAMETERS:,} coefficients."
         )
+    count = targets.loss.outputs * source.columns
+    require_memory(count * _BYTES_PER_PARAMETER, f"Fitting {count:,} coefficients", "Use fewer columns or classes.")
     require_finite = FiniteCheck(source, dataset.names)
     scaling, constant = survey(source, intercept, require_finite)
     free = np.concatenate([[intercept], ~constant])

@@ -45,14 +45,14 @@ class Budget:
     @cached_property
     def threads(self) -> int:
         """How many can have rows in flight at once."""
-        return min(thread_count(), max(2, self._free // (4 * _PER_THREAD)))
+        return min(thread_count(), max(2, self.free // (4 * _PER_THREAD)))
 
     @property
     def _room(self) -> int:
-        return self._free - _PER_THREAD * self.threads
+        return self.free - _PER_THREAD * self.threads
 
     @cached_property
-    def _free(self) -> int:
+    def free(self) -> int:
         import psutil
 
         usage = psutil.Process().memory_info()
@@ -69,6 +69,12 @@ class Budget:
         room = max(self._room, _LEAST_SPARE)
         # A fit keeps a few numbers of its own for each row, and encoding may widen them, so rows get well under half.
         return Shares(rows=room * 2 // 5, levels=room // 2, solver=min(room // 2, 1 << 30))
+
+
+def require_memory(size: int, what: str, remedy: str) -> None:
+    """Refuse work that the system would kill the process for. Past a few libraries' worth, it is worth asking."""
+    if size > _LIBRARIES and size > (free := Budget(None).free):
+        raise InputError(f"{what} would take about {size // MB:,} MB, and {max(free, 0) // MB:,} MB are free. {remedy}")
 
 
 def parse_size(size: str | float) -> int:
