@@ -252,12 +252,34 @@ def test_standard_input(monkeypatch):
         (SPELLINGS["xz"][:30] + bytes(50), "Can't read"),
         (b"PAR1 and no more", "not a readable Parquet"),
         (b"PK\x03\x04 and no more", "not a readable workbook"),
+        ('{\n "kind": "gradfit model",\n "format": 1\n}', "holds JSON"),
+        ('[{"x": 1, "y": 2}]', "holds JSON"),
         (b"\x89PNG\r\n\x1a\n", "not UTF-8"),
     ],
 )
 def test_a_broken_file_says_how(write, content, message):
     with pytest.raises(InputError, match=message):
         read(write(content))
+
+
+def test_bzip2_of_any_block_size(write):
+    assert read(write(bz2.compress(CLEAN.encode(), 1))).X.tolist() == EXPECTED
+
+
+@pytest.mark.parametrize("row", ["{0},5 {1} 7,25", "{0},5;New York;big", '{0},5 "a, b" {1}', "{0},5\t{1}"])
+def test_a_decimal_comma_is_not_taken_for_the_separator(write, row):
+    text = "".join(row.format(i, i % 2).replace("big", ["big", "small"][i % 2]) + "\n" for i in range(40))
+    assert read(write(text), 1).y.tolist() == [i + 0.5 for i in range(40)]
+
+
+def test_commas_between_whole_numbers_separate_them(write):
+    assert read(write("My two columns\n" + "".join(f"{i},{i % 3}\n" for i in range(40))), 1).y.tolist() == [*range(40)]
+
+
+@pytest.mark.parametrize("target", ["1900", 2])
+def test_a_header_of_years_with_gaps(write, target):
+    data = read(write("row,1850,1860,1880,1900,2011\n" + "".join(f"{i},1,{i},3,4,5\n" for i in range(9))), target)
+    assert len(data.y) == 9 and "2011" in data.names
 
 
 def test_a_wrong_path_says_how(tmp_path):

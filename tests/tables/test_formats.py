@@ -138,6 +138,32 @@ def test_an_excel_error_is_named_and_not_taken_for_a_gap(tmp_path):
         read(workbook(tmp_path, data=[[], ["x", "y"], [1, 2], ["#DIV/0!", 3], [4, 5]]))
 
 
+def test_a_sheet_is_read_from_where_it_starts_and_a_far_stray_cell_is_explained(tmp_path):
+    workbook, path = openpyxl.Workbook(), tmp_path / "book.xlsx"
+    for line, row in enumerate([("x", "y"), (1, 2), (2, 5), (3, "oops")], 4):
+        workbook.active[f"C{line}"], workbook.active[f"D{line}"] = row
+    workbook.create_sheet("blank")
+    workbook.save(path)
+    assert read(path, na="oops").y.tolist() == read(path, na="oops", skip=2).y.tolist() == [2, 5]
+    with pytest.raises(InputError, match=r"row 3 \(line 7\)"):
+        read(path)
+    with pytest.raises(InputError, match="is empty"):
+        read(path, sheet="blank")
+    workbook.active["XFD1048576"] = " "
+    workbook.save(path)
+    with pytest.raises(InputError, match="farthest cell"):
+        read(path)
+
+
+def test_a_parquet_checksum_is_checked(tmp_path):
+    path = tmp_path / "rows.parquet"
+    table = pa.table({"x": [1.0, 2.0, 3.0], "y": [2.0, 5.25, 9.0]})
+    pq.write_table(table, path, compression="none", write_page_checksum=True)
+    path.write_bytes(path.read_bytes().replace(np.float64(5.25).tobytes(), np.float64(6.25).tobytes()))
+    with pytest.raises(InputError, match="checksum"):
+        read(path)
+
+
 def test_excel_numbers_stored_as_text(tmp_path):
     assert read(workbook(tmp_path, data=[["x", "y"], ["1,5", 2], [2.25, 3]])).column("x") == [1.5, 2.25]
 

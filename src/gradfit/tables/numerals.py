@@ -52,8 +52,8 @@ def parse_number(text: str, decimal: str) -> float | None:
         return None
     try:
         return float(text.replace(",", ".") if decimal == "," else text)
-    except ValueError:
-        return None
+    except ValueError:  # C on Windows writes NaN as -nan(ind), which Arrow reads too
+        return math.nan if text.lstrip("+-").lower() in ("nan(ind)", "nan(snan)") else None
 
 
 def parse_plain_numbers(texts: Sequence[str], decimal: str) -> Array | None:

@@ -6,6 +6,7 @@ parser can't take as it stands, so that a fault is always reported with its line
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
@@ -24,6 +25,8 @@ from gradfit.tables.readers.quotes import LONGEST_CELL, pieces, squeezed
 PIECE = 2 << 20  # bytes. Below this, importing Arrow takes longer than parsing without it.
 _HEAD = 1 << 18
 _SEPARATORS = ("\t", ";", "|", ",")  # on a tie the first wins, since commas also occur within cells
+_JSON = re.compile(rb'[\s\[]*\{\s*"[^"\n]*"\s*:')
+_QUOTED_OR_FRACTION = re.compile(rb'"[^"\n]*"|(?<![^\s;|])[-+]?\d+,\d+(?:[eE][-+]?\d+)?(?![^\s;|])')
 
 
 class DelimitedTable(LaidOutTable):
@@ -35,6 +38,11 @@ class DelimitedTable(LaidOutTable):
         with closing(file.lines(_HEAD, self._skip)) as lines:
             while head.count(b"\n") < 20 and len(head) < LONGEST_CELL and (more := next(lines, b"")):
                 head += more
+        if not options.sep and _JSON.match(head):
+            raise InputError(
+                f"{self.origin} holds JSON, not a table. Save rows as CSV or Parquet. A saved model goes first, as in: "
+                "gradfit predict MODEL DATA."
+            )
         self._sep = options.sep or _find_separator(head)
         reader = _reader(head, self._sep)
         rows, ends = [], [0]
@@ -94,6 +102,11 @@ def _find_separator(head: bytes) -> str:
     """The one that cuts most rows into the same number of cells, and leaves most of those cells as values."""
     head = b"\n".join(head.split(b"\n", 150)[:150])
     merits = {sep: _merit(head, sep) for sep in _SEPARATORS if sep.encode() in head}
+    if "," in merits and b"," not in _QUOTED_OR_FRACTION.sub(b"", head):
+        # Every comma could be a decimal one, and is if anything else separates the cells.
+        others = [merit for sep, merit in merits.items() if sep != ","] + [_merit(head, WHITESPACE)]
+        if max(others)[0] > 0.5:
+            del merits[","]
     best = max(merits, key=lambda sep: merits[sep][0] * (1 + merits[sep][1]), default=",")
     agreement, values = merits.get(best, (0, 0))
     if values:

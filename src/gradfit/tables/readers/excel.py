@@ -2,6 +2,7 @@
 
 import datetime
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import python_calamine as calamine
@@ -23,18 +24,25 @@ class ExcelTable(LaidOutTable):
             with file.opened() as stream, calamine.CalamineWorkbook.from_filelike(stream) as workbook:
                 sheet = self._choose(workbook, file.origin, options.sheet, hints)
         except calamine.CalamineError as error:
-            raise InputError(
-                f"{file.origin} is not a readable workbook: {error}. If it is a ZIP archive, unpack it."
-            ) from None
+            remedy = (
+                "A sheet reaches to its farthest cell, so delete any stray one, or choose another with --sheet"
+                if "limit" in str(error)
+                else "If it is a ZIP archive, unpack it"
+            )
+            raise InputError(f"{file.origin} is not a readable workbook: {error}. {remedy}.") from None
         self.origin = f"{file.origin}, sheet {shown(sheet.name)}"
-        above = sheet.start[0] if sheet.start else 0
-        skipped = max((options.skip or 0) - above, 0)
-        rows = sheet.to_python(preserve_errors=True)[skipped:]
+        if not sheet.height:
+            raise InputError(f"{self.origin} is empty.")
+        self._sheet = sheet
+        skipped = max(options.skip or 0, sheet.start[0])
+        rows = list(islice(self._rows_below(skipped), min(1000, 100 + _BATCH_CELLS // sheet.width)))
         # Numbers that were stored as text may have a decimal comma.
-        typed = (cell for row in rows[:1000] for cell in row if type(cell) is str)
+        typed = (cell for row in rows for cell in row if type(cell) is str)
         self.decimal = options.decimal or find_decimal(typed, "\t", hints.decimal)
-        start = self.lay_out([self._spelled(row) for row in rows[:1000]], options, hints)
-        self._rows, self._line = rows[start:], above + skipped + start + 1
+        self._above = skipped + self.lay_out([self._spelled(row) for row in rows], options, hints)
+
+    def _rows_below(self, lines: int) -> Iterator[list[Any]]:
+        return islice(self._sheet.iter_rows(preserve_errors=True), lines, None)
 
     def _choose(self, workbook: Any, origin: str, wanted: str | int | None, hints: Hints) -> Any:
         """The sheet asked for, else the first that has the columns expected, else the first with anything on it."""
@@ -63,13 +71,16 @@ class ExcelTable(LaidOutTable):
         return sheet
 
     def _spelled(self, row: list[Any]) -> list[str]:
+        if row.count("") == len(row):  # one stray cell can stretch a sheet over a million empty rows
+            return row
         return [_number(cell, self.decimal) if type(cell) is float else _text(cell) for cell in row]
 
     def batches(self, request: Request) -> Iterator[Batch]:
         size = 1 + _BATCH_CELLS // len(self.names)
-        for first in range(0, len(self._rows) or 1, size):
-            rows = [self._spelled(row) for row in self._rows[first : first + size]]
-            yield self.batch_of(rows, range(self._line + first, self._line + first + len(rows)), first, request)
+        below = self._rows_below(self._above)
+        for first in range(0, self._sheet.end[0] + 1 - self._above or 1, size):
+            rows, line = [self._spelled(row) for row in islice(below, size)], self._above + first + 1
+            yield self.batch_of(rows, range(line, line + len(rows)), first, request)
 
 
 def _number(cell: float, decimal: str) -> str:

@@ -3,6 +3,7 @@
 import codecs
 import io
 import os
+import re
 import sys
 import zlib
 from collections.abc import Generator, Iterator
@@ -15,7 +16,7 @@ from gradfit.sources.spill import temporary_file, writing_to_disk
 from gradfit.tables.cells import shown
 from gradfit.tables.paths import STDIN
 
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\xfd7zXZ": "lzma"}
+_COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY": "bz2", rb"\xfd7zXZ": "lzma"}
 _LONGEST_LINE = 1 << 26
 
 
@@ -55,7 +56,7 @@ class File:
     def _cut_at_lines(self, size: int) -> Iterator[bytes]:
         with self.opened() as stream:
             for magic, module in _COMPRESSIONS.items():
-                if self.start.startswith(magic):
+                if re.match(magic, self.start):
                     stream = import_module(module).open(stream)
             text = io.TextIOWrapper(stream, self._encoding, newline="") if self._encoding else None
             rest, opening = b"", True
@@ -106,8 +107,8 @@ class File:
             yield
         except UnicodeError:
             raise InputError(
-                f"{self.origin} is not {shown(self._encoding) if self._encoding else 'UTF-8'} text. If it is text, "
-                "name its encoding with --encoding, such as cp1252, gbk, big5 or utf-16."
+                f"{self.origin} is not {shown(self._encoding) if self._encoding else 'UTF-8'} text, Parquet or a "
+                "workbook. If it is text, name its encoding with --encoding, such as cp1252, gbk, big5 or utf-16."
             ) from None
         except (OSError, EOFError, zlib.error, import_module("lzma").LZMAError) as error:
             raise InputError(f"Can't read {self.origin}: {getattr(error, 'strerror', None) or error}.") from None

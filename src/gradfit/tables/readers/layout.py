@@ -176,10 +176,12 @@ class _Top:
             return not any(
                 cell.strip() and cell == other[at] for other in below for at, cell in enumerate(row[: len(other)])
             )
+        # A name such as 1960, which the caller used and which is no position, shows a header of numbers.
+        cells = {cell.strip() for cell in row} & self._hints.names
+        if any(cell.isdecimal() and len(cell) < 10 and int(cell) > len(row) for cell in cells):
+            return True
         if not words:
-            # A name such as 1960, which the caller used and which is no position, shows a header of numbers.
-            cells = {cell.strip() for cell in row} & self._hints.names
-            return any(cell.isdecimal() and len(cell) < 10 and int(cell) > len(row) for cell in cells)
+            return False
         numbers = [row[at].strip() for at in self._valued if at < len(row) and self._score(row[at]) > 0]
         if _count_up(numbers) or words > values:
             return True
@@ -202,4 +204,5 @@ def _count_up(cells: list[str]) -> bool:
     """Whether they are like the years or hours that head a wide table."""
     if len(cells) < 2 or not all(cell.isdecimal() and len(cell) < 10 for cell in cells):
         return False
-    return all(int(after) == int(before) + 1 for before, after in pairwise(cells))
+    steps = [int(after) - int(before) for before, after in pairwise(cells)]
+    return set(steps) == {1} or (len(steps) > 3 and min(steps) > 0 and all(1000 < int(cell) < 2200 for cell in cells))

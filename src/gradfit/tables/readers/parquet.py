@@ -31,7 +31,9 @@ class ParquetTable(Table):
         with self._file.unchanging(), self._file.opened() as stream:
             try:
                 # With a buffer, a row group is read in parts, however large it is.
-                yield pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False)
+                yield pyarrow.parquet.ParquetFile(
+                    stream, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
+                )
             except pyarrow.ArrowException as error:
                 raise InputError(f"{self.origin} is not a readable Parquet file: {error}") from None
 

@@ -14,6 +14,8 @@ from gradfit.tables.numerals import parse_number
 from gradfit.tables.readers.arrow import cells_of
 from gradfit.tables.readers.layout import Row
 
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))).replace("\n", "")  # all that str.strip removes
+
 
 class QuickParser:
     def __init__(self, table: Table, sep: str, sample: Sequence[Row], request: Request) -> None:
@@ -30,7 +32,7 @@ class QuickParser:
             for name, at in request.columns.items()
             if table.decimal and name not in request.as_text and all(self._is_number(row[at]) for row in rows)
         } - set(request.kept.values())
-        self._blank_row = re.compile(rf'\n[{re.escape(sep)} \t"]*\n'.encode())
+        self._blank_row = re.compile(rb'\n[%b"]*\n' % re.escape((sep + _SPACES).encode()))
 
     def _is_number(self, cell: str) -> bool:
         return cell in self._nulls or parse_number(cell, self._table.decimal) is not None
