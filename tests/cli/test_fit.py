@@ -182,3 +182,12 @@ def test_an_unexpected_error_gives_3_and_one_safe_line(cli, monkeypatch):
 
 def test_version(cli):
     assert cli("--version").out == f"gradfit {gradfit.__version__}\n"
+
+
+def test_advice_is_spelled_as_flags_and_names_are_left_alone(cli):
+    ending = cli("fit diabetes.csv --target Y --optimizer gd --no-scale --lr 1")
+    assert "--lr auto, or scale the columns by leaving out --no-scale." in ending.err
+    with open("split.csv", "w") as file:
+        file.write("net loss,y\n" + "yes,1\nno,0\nno,1\n" * 5)
+    message = cli("fit split.csv --target y --json").json["message"]
+    assert "'net loss=yes'" in message and "--l2 1e-4, " in message and "--min-count, " in message

@@ -4,6 +4,8 @@ import os
 import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pytest
 
@@ -59,6 +61,41 @@ def test_a_closed_pipe_is_silent_and_the_model_is_saved(cli):
     os.close(writer)
     assert (process.communicate()[1], process.returncode) == ("", 141)
     assert gradfit.load("model.json").rows == 442
+
+
+def test_closed_streams_are_no_error(cli):
+    process = start("fit diabetes.csv --target Y --save model.json", preexec_fn=lambda: os.closerange(0, 3))
+    process.communicate()
+    assert process.returncode == 0 and gradfit.load("model.json").rows == 442
+
+
+def test_a_signal_does_not_wait_for_native_code():
+    program = (
+        "import hashlib, gradfit.cli, gradfit.cli.app\n"
+        "gradfit.cli.app.run = lambda _: print(flush=True) or hashlib.pbkdf2_hmac('sha512', b'', b'', 2**31 - 1)\n"
+        "gradfit.cli.main()"
+    )
+    with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as process:
+        try:
+            process.stdout.readline()
+            time.sleep(0.1)
+            process.terminate()
+            assert process.wait(30) == 143
+        finally:
+            process.kill()
+
+
+def test_predictions_cannot_steer_a_terminal(cli):
+    Path("odd.csv").write_text("id,x,y\na\x1b[2Jb,1,2\n")
+    cli("fit ten_points.csv --target y --save model.json")
+    ours, theirs = os.openpty()
+    start("predict model.json odd.csv --keep id", stdout=theirs).communicate()
+    seen = b""
+    while b"2Jb" not in seen:
+        seen += os.read(ours, 4096)
+    os.close(ours)
+    os.close(theirs)
+    assert rb"a\x1b[2Jb," in seen and "a\x1b[2Jb," in cli("predict model.json odd.csv --keep id").out
 
 
 def test_the_file_behind_standard_input_is_not_overwritten(cli):

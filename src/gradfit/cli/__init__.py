@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from typing import NoReturn
 
 _GRACE = 0.7  # seconds for tidying up after a signal
@@ -18,9 +19,17 @@ def main() -> NoReturn:
     """The ``gradfit`` program."""
     # Imports make many objects and little garbage, and looking through them is a tenth of a short run.
     gc.set_threshold(200_000)
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed by whoever started us
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, _stop)
+    if os.name == "posix":
+        signals, wakeup = os.pipe()
+        os.set_blocking(wakeup, False)
+        signal.set_wakeup_fd(wakeup)
+        threading.Thread(target=_enforce, args=[signals], daemon=True).start()
     try:
         from gradfit.cli.app import run
 
@@ -32,12 +41,16 @@ def main() -> NoReturn:
 
 
 def _stop(number: int, frame: object) -> NoReturn:
-    # A compiler's callback can swallow the exception, and a reader's thread can hold up the way out.
-    deadline = threading.Timer(_GRACE, _end, [number])
-    deadline.daemon = True
-    deadline.start()
     sys.unraisablehook = lambda swallowed: None
     raise _Stopped(number)
+
+
+def _enforce(signals: int) -> NoReturn:
+    """``_stop`` must wait for native code, such as a workbook's parser, and a compiler can swallow its exception."""
+    while (number := os.read(signals, 1)[0]) not in (signal.SIGINT, signal.SIGTERM):
+        pass
+    time.sleep(_GRACE)
+    _end(number)
 
 
 def _end(number: int) -> NoReturn:

@@ -13,7 +13,7 @@ from gradfit import __version__
 from gradfit.cli.compare import compare
 from gradfit.cli.fit import fit
 from gradfit.cli.predict import predict
-from gradfit.cli.terminal import BAD_INPUT, FAILED, tell
+from gradfit.cli.terminal import BAD_INPUT, FAILED, in_flags, tell
 from gradfit.errors import DivergedError, InputError
 
 _CLOSED_PIPE = 141  # what a shell reports for a program that SIGPIPE ended
@@ -56,7 +56,7 @@ def run(arguments: Sequence[str]) -> int:
         _discard_output()
         return _CLOSED_PIPE
     except (InputError, DivergedError) as error:
-        tell(f"Error: {error}")
+        tell(f"Error: {in_flags(str(error))}")
         return BAD_INPUT
     except Exception as error:
         if os.environ.get("GRADFIT_DEBUG"):
@@ -66,7 +66,7 @@ def run(arguments: Sequence[str]) -> int:
             sys.stdout.flush()
         except OSError:
             _discard_output()
-        return FAILED
+        return BAD_INPUT if isinstance(error, ImportError) else FAILED
 
 
 def _dispatch(arguments: Sequence[str]) -> int:

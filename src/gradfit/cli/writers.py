@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -19,6 +20,7 @@ from gradfit.errors import InputError
 from gradfit.model import prediction
 from gradfit.model.atomic import replacing
 from gradfit.model.result import Model
+from gradfit.model.summary import printable
 from gradfit.sources.threads import ordered_map
 from gradfit.tables.cells import shown
 from gradfit.tables.readers.arrow import text_array
@@ -123,8 +125,14 @@ def _write_text(output: str | None, separator: str, tables: Iterator[pa.Table]) 
             import gzip
 
             file = stack.enter_context(gzip.GzipFile("", "wb", compresslevel=1, fileobj=file))
+        on_terminal = file.isatty()
         for text in ordered_map(partial(_lines, text_array(separator)[0]), pieces):
-            file.write(text)
+            file.write(_without_controls(text) if on_terminal else text)
+
+
+def _without_controls(text: pa.Buffer) -> bytes:
+    """A file gets each cell as it is, but a terminal would obey its escape codes."""
+    return re.sub(r"[^\t\n]+", lambda run: printable(run[0]), text.to_pybytes().decode()).encode()
 
 
 def _lines(separator: pa.Scalar, table: pa.Table) -> pa.Buffer:
