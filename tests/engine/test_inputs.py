@@ -196,3 +196,11 @@ def test_constant_columns_are_reported_and_get_zero(diabetes, storage, optimizer
 def test_one_row_and_no_columns():
     assert_allclose(gradfit.fit([[1.0, 2.0]], [5.0]).parameters, [[5, 0, 0]])
     assert gradfit.fit(np.empty((3, 0)), [2, 3, 7]).intercept == pytest.approx(4)
+
+
+def test_huber_settles_where_every_row_can_be_fitted():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(12, 15)), rng.normal(size=12)
+    model = gradfit.fit(X, y, loss="huber")
+    assert model.status == "converged"
+    assert_allclose(model.predict(X), y, atol=1e-10)

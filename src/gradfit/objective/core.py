@@ -16,6 +16,8 @@ from gradfit.blocks.tile import Scaling, Tile, tiles
 from gradfit.losses import Loss
 from gradfit.sources.base import Source, T, add
 
+_UNSCALED = Scaling(np.empty(0), np.empty(0))
+
 
 @dataclass(frozen=True, eq=False)
 class Point:
@@ -60,7 +62,7 @@ class Objective:
 
     @cached_property
     def large(self) -> bool:
-        return self.source.is_large
+        return self.source.is_large or self.source.rows * self.loss.outputs > 1_000_000
 
     @cached_property
     def lasso(self) -> Array:
@@ -107,7 +109,7 @@ class Objective:
         if self.large:
             total = self.source.reduce(_evaluate_large, self.scaling, self.loss, theta, True)[0]
         else:
-            total = self.source.reduce(_intercept_value, self.loss, theta)
+            total = self.source.reduce(_intercept_value, self.loss, theta, False)
         return float(total / self.total_weight)
 
     def values(self, thetas: Array) -> Array:
@@ -166,15 +168,18 @@ def _values(tile: Tile, loss: Loss, thetas: Array) -> Array:
     return to_host(values @ tile.weighted(tile.dense[:, 0]))
 
 
-def _intercept_value(block: Block, loss: Loss, theta: Array) -> float:
+def _intercept_value(block: Block, loss: Loss, theta: Array, large: bool) -> float:
     bare = Block(block.dense[:, :0], None, block.y, block.weights, block.offset)
-    return _evaluate(Tile(bare, Scaling(np.empty(0), np.empty(0)), compiled=False), loss, theta[:, :1])[0]
+    return sum(
+        float(tile.weighted(tile.terms(loss, tile.scores(theta[:, :1]))[0]).sum())
+        for tile in tiles(bare, _UNSCALED, large, len(theta))
+    )
 
 
 def _evaluate_large(block: Block, scaling: Scaling, loss: Loss, theta: Array, flat: bool) -> tuple[float, Array]:
     if loss.outputs > 1 or not isinstance(block.dense, np.ndarray):
         if flat:
-            return _intercept_value(block, loss, theta), np.zeros(0)
+            return _intercept_value(block, loss, theta, True), np.zeros(0)
         # Several scores a row make a matrix product, which BLAS does best on tiles that stay in the cache.
         return _over_tiles(block, scaling, True, (loss.outputs, theta.size), _evaluate, (loss, theta))
 

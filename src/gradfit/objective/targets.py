@@ -40,7 +40,9 @@ def resolve_targets(dataset: Dataset, requested: str | Loss) -> Targets:
     if not source.rows:
         raise InputError("There are no rows to fit.")
     loss = None if requested == "auto" else named_loss(requested)
-    problems, (total, rows, y_sum, offset_sum, offset_size), ranges = source.reduce(_inspect, loss, name)
+    problems, (total, rows, y_sum, offset_sum, offset_size), ranges = source.reduce(
+        _inspect, loss, name, dataset.encoding is None
+    )
     if problems:
         raise InputError(problems[0])
     if not 0 < total < np.inf:
@@ -131,7 +133,9 @@ def _classes(dataset: Dataset, loss: Loss, values: Array) -> tuple[Loss, tuple[A
     return loss, classes
 
 
-def _inspect(block: Block, loss: Loss | None, name: str) -> tuple[list[str], tuple[Any, ...], list[tuple[Any, ...]]]:
+def _inspect(
+    block: Block, loss: Loss | None, name: str, numbered: bool
+) -> tuple[list[str], tuple[Any, ...], list[tuple[Any, ...]]]:
     """(the first fault, sums, the range of the targets that have weight and whether they take only its two ends)."""
     y, weights, offset = block.y, block.weights, block.offset
     checks = [(y, ~np.isfinite(y), f"The target {name!r} must be finite")]
@@ -144,8 +148,10 @@ def _inspect(block: Block, loss: Loss | None, name: str) -> tuple[list[str], tup
     for values, bad, rule in checks:
         if bad is not None and bad.any():
             row = int(bad.argmax())
+            # A table's rows are renumbered when some are dropped, so a number would mislead.
+            place = f"row {block.first + row} (counting from 0)" if numbered else "a row"
             return (
-                [f"{rule}, but row {block.first + row} (counting from 0) holds {float(values[row]):g}."],
+                [f"{rule}, but {place} holds {float(values[row]):g}."],
                 (0,) * 5,
                 [],
             )

@@ -24,12 +24,12 @@ def with_threshold(problem: Problem, seed: int) -> tuple[Problem, Array]:
         rows = np.sort(np.random.default_rng(seed).choice(source.rows, _MAX_ROWS, replace=False))
     tile = Tile(source.take(rows), problem.objective.scaling, compiled=False)
     parameters = optimise(problem.with_loss(Squared()), 1e-6, seed)[0].parameters
-    threshold = np.inf
+    threshold, size = np.inf, float(np.average(abs(tile.y), weights=tile.weights))
     for _ in range(_MAX_ROUNDS):
         distances = abs(tile.scores(tile.scaling.from_data_units(parameters))[0] - tile.y)
         median = float(np.quantile(distances, 0.5, weights=tile.weights, method="inverted_cdf"))
         # Where most rows can be fitted exactly, the spread would shrink for ever.
-        least = 1e-6 * float(np.average(distances, weights=tile.weights)) or 1.0
+        least = 1e-6 * float(np.average(distances, weights=tile.weights)) + 1e-10 * size or 1.0
         threshold, previous = max(_EFFICIENT * median / _NORMAL_MEDIAN, least), threshold
         problem = problem.with_loss(Huber(threshold))
         if abs(threshold - previous) <= 1e-3 * threshold:

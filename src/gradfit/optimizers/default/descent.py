@@ -97,9 +97,9 @@ class Descent:
 
             if self._converged:
                 polished += 1
-                if not self.polishing or metric.wide or polished > 12:
+                if not self.polishing or polished > max(12, rounds / 3):
                     break
-                if excess <= EPSILON * point.value + rounding:
+                if excess <= (1e-13 if metric.wide else EPSILON) * point.value + rounding:
                     # Too small a step to change the value, but it doubles the coefficients' digits.
                     point = Point(step.taken(point.theta), point.value, point.gradient)
                     yield point

@@ -18,6 +18,7 @@ from gradfit.optimizers.default.whitening import Whitening
 GRAM_PARAMETERS = 2048  # up to here a Gram matrix is the first choice
 MAX_GRAM_PARAMETERS = 4096  # and up to here it is the second
 _MAX_DRAWS = 6
+_QUICK_GRAM = 1e8  # about a tenth of a second, and the surest way to rounding error
 _DRIFT = 0.3  # the change in curvature along a step that is worth measuring again for
 
 
@@ -35,7 +36,8 @@ class Metric:
         self.size = self.costs.sample_size(tol) if self.parameters <= MAX_GRAM_PARAMETERS else objective.source.rows
         self._gram_cost = self.costs.whitening(self.size) / self.costs.one_pass(objective.source.rows)  # in passes
         # A penalty gives a diagonal preconditioner a cheap proof of convergence, so a costly Gram matrix can wait.
-        worth_waiting = self.parameters > 256 and self._gram_cost > 40 and not objective.unpenalised[1:].any()
+        worth_waiting = self.parameters > 256 and self._gram_cost > 20 and not objective.unpenalised[1:].any()
+        worth_waiting &= tol > 1e-12 or self.costs.whitening(self.size) > _QUICK_GRAM
         # Not so for a lasso with fewer rows than columns, where the model is singular but for the kinks.
         worth_waiting &= not objective.has_lasso or objective.source.rows > self.parameters
         self.wide = worth_waiting or not self._gram_fits(GRAM_PARAMETERS)

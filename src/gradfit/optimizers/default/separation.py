@@ -15,6 +15,7 @@ from gradfit.optimizers.default.whitening import Whitening
 
 _PROGRAM_ROWS = 500
 _PROGRAM_ROUNDS = 30
+_PROGRAM_CELLS = 20_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +112,7 @@ def _by_linear_program(objective: Objective, null: Array, guesses: Array) -> Esc
     mixed = np.tensordot(np.random.default_rng(0).standard_normal(len(null)), null, 1)
     rows = _worst_rows(objective, np.stack([*-guesses, mixed, -mixed]), size)
     for _ in range(_PROGRAM_ROUNDS):
-        if not len(rows):
+        if not 0 < len(rows) * len(null) * objective.loss.outputs <= _PROGRAM_CELLS:
             return None
         tile = Tile(objective.source.take(rows), objective.scaling, compiled=False)
         forms = objective.loss.margins(tile.dot(null), tile.y).reshape(len(null), -1).T
