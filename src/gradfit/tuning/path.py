@@ -65,7 +65,7 @@ def _curvature_sample(
         return None
     # Judged without the penalty, which would hide the directions that a sample lacks.
     metric = Metric(_unpenalised(objective), tol, rng)
-    if metric.wide or metric.costs.whitening(metric.size) > 100 * metric.costs.one_pass(objective.source.rows):
+    if metric.wide or metric.gram_is_costly:
         return None
     if metric.sample.is_partial:
         metric.measure(null)

@@ -34,9 +34,10 @@ class Metric:
         self.costs = Costs(objective)
         self.parameters = objective.shape[0] * objective.shape[1]
         self.size = self.costs.sample_size(tol) if self.parameters <= MAX_GRAM_PARAMETERS else objective.source.rows
-        self._gram_cost = self.costs.whitening(self.size) / self.costs.one_pass(objective.source.rows)  # in passes
+        self.gram_cost = self.costs.whitening(self.size) / self.costs.one_pass(objective.source.rows)  # in passes
+        self.gram_is_costly = self.parameters > 256 and self.gram_cost > 20
         # A penalty gives a diagonal preconditioner a cheap proof of convergence, so a costly Gram matrix can wait.
-        worth_waiting = self.parameters > 256 and self._gram_cost > 20 and not objective.unpenalised[1:].any()
+        worth_waiting = self.gram_is_costly and not objective.unpenalised[1:].any()
         worth_waiting &= tol > 1e-12 or self.costs.whitening(self.size) > _QUICK_GRAM
         # Not so for a lasso with fewer rows than columns, where the model is singular but for the kinks.
         worth_waiting &= not objective.has_lasso or objective.source.rows > self.parameters
@@ -102,7 +103,7 @@ class Metric:
     def after_step(self, before: Point, after: Point, length: float) -> None:
         self.steps += 1
         self.memory.remember(before, after)
-        if length < (0.3 if self._gram_cost < 3 and not self.wide else 0.03):
+        if length < (0.3 if self.gram_cost < 3 and not self.wide else 0.03):
             self.after_failure(before, after.theta, length)
         elif self.damping > LEAST_DAMPING and length == 1:
             self.damping = max(0.03 * self.damping, LEAST_DAMPING)
@@ -131,10 +132,10 @@ class Metric:
                 due = 2 + self._row_space_cost / 10 if self._by_rows else 3 * self._measured_at + 4
                 if self.is_fresh(point) or waited < due or not self._has_drifted(point, step):
                     return False
-        elif self.sample.is_partial and self.steps - self._drawn_at >= 8 + 2 * self._gram_cost:
+        elif self.sample.is_partial and self.steps - self._drawn_at >= 8 + 2 * self.gram_cost:
             self.redraw(point.theta)
             return True
-        elif self.is_fresh(point) or waited < self._gram_cost / 4 or not self._has_drifted(point, step):
+        elif self.is_fresh(point) or waited < self.gram_cost / 4 or not self._has_drifted(point, step):
             return False
         self.measure(point.theta)
         return True
@@ -146,7 +147,7 @@ class Metric:
         return self.costs.row_space() / self.costs.one_pass(rows) if usable and not self.objective.has_lasso else np.inf
 
     def _outgrows_diagonal(self) -> bool:
-        gram_cost = self._gram_cost if self._gram_fits(MAX_GRAM_PARAMETERS) else np.inf
+        gram_cost = self.gram_cost if self._gram_fits(MAX_GRAM_PARAMETERS) else np.inf
         if not self._by_rows and 30 + self._row_space_cost < min(self.steps, gram_cost):
             self._by_rows = True
         elif self.steps > 30 + gram_cost:
