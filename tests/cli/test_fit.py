@@ -191,3 +191,11 @@ def test_advice_is_spelled_as_flags_and_names_are_left_alone(cli):
         file.write("net loss,y\n" + "yes,1\nno,0\nno,1\n" * 5)
     message = cli("fit split.csv --target y --json").json["message"]
     assert "'net loss=yes'" in message and "--l2 1e-4, " in message and "--min-count, " in message
+
+
+def test_na_takes_a_list_unless_it_could_be_one_number(cli):
+    with open("gaps.csv", "w") as file:
+        file.write('x,y\n1,2\n-200,4\n3,6\n4,8\n-999,3\n"1,234.5",7\n')
+    result = cli("fit gaps.csv --target y --json --na -200,-999 --na 1,234.5").json
+    assert (result["rows"], result["coef"]["x"]) == (3, pytest.approx(2))
+    assert "--na 99.9, or --na 99 --na 9" in cli("fit gaps.csv --target y --na 99,9").err

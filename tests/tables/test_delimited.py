@@ -282,6 +282,22 @@ def test_a_header_of_years_with_gaps(write, target):
     assert len(data.y) == 9 and "2011" in data.names
 
 
+def test_the_row_numbers_of_r_have_no_heading(write):
+    data = read(write('"x" "y"\n' + "".join(f'"{i + 1}" {i % 3} {i}.5\n' for i in range(40))))
+    assert data.names == ("x",) and data.y.tolist() == [i + 0.5 for i in range(40)]
+
+
+def test_a_lone_column_keeps_its_decimal_commas_and_its_gaps(write):
+    encoding = read(write("x,y\n1,2\n2,5\n")).encoding
+    rows = encode(encoding, write("x\n" + "1,5\n\n2,25\n" * 40 + "\n"))
+    assert rows.X[:, 0].tolist() == [1.5, 0, 2.25] * 40 and rows.unusable == [False, True, False] * 40
+
+
+def test_a_row_past_the_limit_of_columns(write):
+    with pytest.raises(InputError, match="limit for a table is 200,000"):
+        read(write("1," * 210_000))
+
+
 def test_a_wrong_path_says_how(tmp_path):
     for path, message in [(tmp_path, "is a folder"), (tmp_path / "a.csv", "No such"), (tmp_path / "*.csv", "matches")]:
         with pytest.raises(InputError, match=message):

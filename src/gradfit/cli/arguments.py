@@ -28,6 +28,8 @@ def fit_arguments(flags: Flags) -> dict[str, Any]:
     arguments = given(flags, inspect.signature(fit).parameters.keys() - {"optimizer"})
     for name in arguments.keys() & {"l1", "l2"}:
         arguments[name] = number_or_auto(name, arguments[name])
+    if "na" in arguments:
+        arguments["na"] = [marker for text in arguments["na"] for marker in _markers(text)]
     if flags.get("folds") is not None:
         from gradfit.tuning import Auto
 
@@ -80,6 +82,16 @@ def start(text: str) -> list[float] | str:
         return [float(part) for part in text.strip("[]() ").split(",")]
     except ValueError:
         raise InputError(f"--start must be random, or numbers with commas such as -120,-4, not {text!r}.") from None
+
+
+def _markers(text: str) -> list[str]:
+    """One use of --na, which may list several markers, as --features lists columns."""
+    from gradfit.tables.numerals import is_dressed_number, parse_number
+
+    if "," in text and parse_number(text, ",") is not None:
+        whole, fraction = text.split(",")
+        raise InputError(f"--na {text} is ambiguous. Write --na {whole}.{fraction}, or --na {whole} --na {fraction}.")
+    return [text] if is_dressed_number(text) else [*dict.fromkeys([text, *text.split(",")])]
 
 
 def _loss(flags: Flags) -> str | Loss:

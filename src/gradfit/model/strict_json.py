@@ -15,6 +15,8 @@ def strict_json(record: dict[str, Any]) -> str:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, str):
+        return value
     if isinstance(value, np.ndarray | np.generic):
         if value.dtype.kind == "f" and np.isfinite(value).all():
             return value.tolist()
@@ -23,4 +25,4 @@ def _plain(value: Any) -> Any:
         return value if math.isfinite(value) else None
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
-    return [*map(_plain, value)] if isinstance(value, Iterable) and not isinstance(value, str) else value
+    return [*map(_plain, value)] if isinstance(value, Iterable) else value

@@ -18,12 +18,16 @@ MAX_COLUMNS = 200_000
 def column_names(headings: Sequence[object], origin: str) -> tuple[str, ...]:
     """Distinct names. An unnamed column is called by its position, and repeated names are told apart by theirs."""
     if len(headings) > MAX_COLUMNS:
-        raise InputError(f"{origin} has {len(headings):,} columns, and the limit for a table is {MAX_COLUMNS:,}.")
+        raise too_wide(len(headings), origin)
     names = [tidy(str(heading)) or f"column{position}" for position, heading in enumerate(headings, 1)]
     while len(set(names)) < len(names):
         uses = Counter(names)
         names = [name if uses[name] == 1 else f"{name} (column {position})" for position, name in enumerate(names, 1)]
     return tuple(names)
+
+
+def too_wide(columns: int, origin: str) -> InputError:
+    return InputError(f"{origin} has {columns:,} columns, and the limit for a table is {MAX_COLUMNS:,}.")
 
 
 def tidy(text: str) -> str:

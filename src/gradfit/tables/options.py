@@ -41,7 +41,7 @@ class ReadOptions:
             object.__setattr__(self, "sep", sep)
         if self.decimal not in (None, ".", ","):
             raise InputError(f'--decimal must be "." or ",", not {self.decimal!r}.')
-        if self.skip is not None and (not isinstance(self.skip, Integral) or self.skip < 0):
+        if self.skip is not None and (not isinstance(self.skip, Integral) or not 0 <= self.skip < 2**63):
             raise InputError(f"--skip must be a number of lines, 0 or more, not {self.skip!r}.")
         if self.header is not None and not isinstance(self.header, bool):
             raise InputError(f"header must be True or False, not {self.header!r}. To pass over lines, use skip.")

@@ -16,6 +16,7 @@ from typing import Any
 from gradfit.errors import InputError
 from gradfit.sources.threads import ordered_map
 from gradfit.tables.cells import Batch, Request
+from gradfit.tables.names import MAX_COLUMNS, loose, too_wide
 from gradfit.tables.numerals import find_decimal
 from gradfit.tables.options import WHITESPACE, ReadOptions
 from gradfit.tables.readers.files import File
@@ -43,14 +44,19 @@ class DelimitedTable(LaidOutTable):
                 f"{self.origin} holds JSON, not a table. Save rows as CSV or Parquet. A saved model goes first, as in: "
                 "gradfit predict MODEL DATA."
             )
-        self._sep = options.sep or _find_separator(head)
+        lone = loose(head[:1000].partition(b"\n")[0].decode(errors="ignore").strip('"')) in hints.names
+        self._sep = options.sep or _find_separator(head, lone or options.decimal == ",")
         reader = _reader(head, self._sep)
         rows, ends = [], [0]
         for row in islice(reader, 2000):
+            if len(row) > MAX_COLUMNS + 1:
+                raise too_wide(len(row), self.origin)
             # NumPy and gnuplot write a header as a remark, "# x y", whose hash is no cell.
             remark = self._sep == WHITESPACE and len(row) > 1 and row[0] == "#"
             rows.append([f"# {row[1]}", *row[2:]] if remark else row)
             ends.append(reader.line_num)
+        if re.match(rb'".+"\n"1"', head) and {len(row) for row in rows[1:] if row} == {len(rows[0]) + 1}:
+            rows[0].insert(0, "")  # R's write.table gives its row numbers no heading
         start = self.lay_out(rows, options, hints)
         self._skip += ends[start]
         self._sample = rows[start:]
@@ -85,8 +91,9 @@ class DelimitedTable(LaidOutTable):
         rows, lines, end = [], [], 0
         try:
             for row in reader:
-                if len(row) > 1 or (row and not row[0].isspace()):
-                    rows.append(row)
+                # With one column, an empty line is how a spreadsheet saves a gap, and predictions must keep its place.
+                if len(row) > 1 or (row and not row[0].isspace()) or len(self.names) == 1:
+                    rows.append(row or [""])
                     lines.append(line + end)
                 end = reader.line_num
         except csv.Error as error:
@@ -98,8 +105,11 @@ def _reader(data: bytes, sep: str) -> Any:
     return csv.reader(io.StringIO(squeezed(data, sep).decode()), delimiter=sep, skipinitialspace=True)
 
 
-def _find_separator(head: bytes) -> str:
-    """The one that cuts most rows into the same number of cells, and leaves most of those cells as values."""
+def _find_separator(head: bytes, decimal_comma: bool) -> str:
+    """The one that cuts most rows into the same number of cells, and leaves most of those cells as values.
+
+    ``decimal_comma`` settles a file whose rows are all like 1,5: it has one column, and not two.
+    """
     head = b"\n".join(head.split(b"\n", 150)[:150])
     merits = {sep: _merit(head, sep) for sep in _SEPARATORS if sep.encode() in head}
     if "," in merits and b"," not in _QUOTED_OR_FRACTION.sub(b"", head):
@@ -107,6 +117,8 @@ def _find_separator(head: bytes) -> str:
         others = [merit for sep, merit in merits.items() if sep != ","] + [_merit(head, WHITESPACE)]
         if max(others)[0] > 0.5:
             del merits[","]
+        elif decimal_comma:
+            return ";"
     best = max(merits, key=lambda sep: merits[sep][0] * (1 + merits[sep][1]), default=",")
     agreement, values = merits.get(best, (0, 0))
     if values:

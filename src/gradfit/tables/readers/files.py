@@ -59,7 +59,7 @@ class File:
                 if re.match(magic, self.start):
                     stream = import_module(module).open(stream)
             text = io.TextIOWrapper(stream, self._encoding, newline="") if self._encoding else None
-            rest, opening = b"", True
+            rest, opening = bytearray(), True
             while data := text.read(size).encode() if text else stream.read(size):
                 if opening:
                     data, opening = data.removeprefix(codecs.BOM_UTF8), False
@@ -68,13 +68,13 @@ class File:
                 # A return at the very end may yet be followed by its newline.
                 cut = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
                 if cut:
-                    whole, rest = rest + memoryview(data)[:cut], b""
+                    whole, rest = b"".join((rest, memoryview(data)[:cut])), bytearray()
                     yield _validated(whole)
                 rest += data[cut:]
                 if len(rest) > _LONGEST_LINE:
                     raise InputError(f"{self.origin} has a line of more than {_LONGEST_LINE:,} bytes, the limit.")
             if rest:
-                yield _validated(rest + b"\n")
+                yield _validated(bytes(rest) + b"\n")
 
     def changed(self) -> bool:
         return self._copy is None and self._current_stamp() != self._stamp
