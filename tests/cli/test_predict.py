@@ -113,3 +113,12 @@ def test_a_refusal_changes_no_file(cli, line, words, cause):
     ending = cli(f"predict {words}")
     assert (ending.code, ending.out) == (2, "") and cause in ending.err
     assert {name: Path(name).read_bytes() for name in os.listdir()} == before
+
+
+def test_batches_are_cut_to_suit_the_number_of_classes(cli, monkeypatch):
+    with open("kinds.csv", "w") as file:
+        file.write("id,x,y\n" + "".join(f"r{i},{i % 7 or ''},{'abc'[i % 3]}\n" for i in range(50)))
+    cli("fit kinds.csv --target y --save model.json")
+    whole = cli("predict model.json kinds.csv --keep id")
+    monkeypatch.setattr("gradfit.model.prediction._SCORES_AT_ONCE", 3 * 8)
+    assert cli("predict model.json kinds.csv --keep id") == whole and "8 of 50 rows" in whole.err

@@ -30,6 +30,8 @@ from gradfit.tables.readers.layout import Hints
 if TYPE_CHECKING:
     from gradfit.model.result import Model
 
+_SCORES_AT_ONCE = 1 << 22  # with thousands of classes, a batch's scores would dwarf its rows
+
 
 @dataclass
 class Tally:
@@ -103,7 +105,8 @@ def table_scores(
     for role, given in (("offset", offset), ("exposure", exposure)):
         if given is not None:
             encoding = replace(encoding, **{role: given if isinstance(given, str) else None})
-    for batch in encoding.batches(data, options, keep):
+    size = _SCORES_AT_ONCE // len(model.parameters)
+    for batch in (part for whole in encoding.batches(data, options, keep) for part in whole.cut(size)):
         z = scores(batch.block, model.parameters, model.column_names)
         z[:, batch.unusable] = np.nan
         yield batch, z

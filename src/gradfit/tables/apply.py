@@ -45,6 +45,13 @@ class EncodedRows:
     lacking: Counter[str] = field(default_factory=Counter)
     filled: Counter[str] = field(default_factory=Counter)
 
+    def cut(self, size: int) -> Iterator[EncodedRows]:
+        """In parts of at most so many rows. The first carries the counts."""
+        rows = self.block.rows
+        yield self if rows <= size else replace(self, **_part(self, 0, size))
+        for start in range(size, rows, size):
+            yield EncodedRows(**_part(self, start, min(start + size, rows)))
+
 
 def encode_rows(encoding: Encoding, data: Any, options: ReadOptions, keep: Any) -> Iterator[EncodedRows]:
     first = 0
