@@ -30,7 +30,8 @@ class LossCurvature:
     """The loss's own curvature at theta.
 
     A badly fitted row can have a slope but no curvature, and would ask for an endless step. It gets at least
-    ``damping`` times the curvature of the parabola that has its value and slope and falls to 0.
+    ``damping`` times the curvature of the parabola that has its value and slope and falls to 0. Once steps have failed,
+    a well-fitted row gets some too, to keep its move in proportion to its distance from a bad fit.
     """
 
     loss: Loss
@@ -43,7 +44,11 @@ class LossCurvature:
         return self.at_scores(tile, tile.scores(self.theta))
 
     def at_scores(self, tile: Tile, z: Array) -> Array:
-        return tile.weighted(self.floored(*tile.terms(self.loss, z)))
+        h = self.floored(*tile.terms(self.loss, z))
+        if self.damping > LEAST_DAMPING and self.loss.can_escape:
+            depth = z if len(z) == 1 else z - z.max(axis=0)
+            h = np.maximum(h, 0.1 * self.damping / (1 + depth * depth))
+        return tile.weighted(h)
 
     def floored(self, value: Array, slope: Array, curvature: Array) -> Array:
         return np.maximum(curvature, self.damping * slope * (slope / np.where(value > 0, 2 * value, np.inf)))

@@ -123,8 +123,9 @@ def _classes(dataset: Dataset, loss: Loss, values: Array) -> tuple[Loss, tuple[A
         classes = tuple(int(value) if value.is_integer() else value for value in values.tolist())
     if len(classes) == 1:
         raise InputError(
-            f"{name!r} has one class only ({classes[0]!r}) in the rows with weight, and a classifier needs two. "
-            'For a number, ask for loss="squared".'
+            f"{name!r} has one class only ({classes[0]!r}) in the rows used, and a classifier needs two. "
+            + "".join(f"{note} " for note in dataset.notes if note.startswith("Dropped"))
+            + 'For a number, ask for loss="squared".'
         )
     if isinstance(loss, Softmax):
         return Softmax(len(classes)), classes

@@ -22,7 +22,7 @@ from gradfit.optimizers.default.whitening import Whitening
 LEAST_TOL = 16 * EPSILON  # the objective itself is no more exact than this
 _POLISHED_ENTRIES = 8_000_000  # up to here, going on to rounding error takes only milliseconds
 _MAX_STEPS, _MAX_WIDE_STEPS, _MAX_ROUGH_STEPS = 400, 10_000, 12
-_PATIENCE = 200  # steps; a diagonal may never come near an infimum, so after these a simple cause is looked for
+_PATIENCE = 200  # steps; an infimum can be slow to approach, so after these a simple cause is looked for
 _SLOW = 0.03  # a step that leaves more of the excess than this is slow
 
 
@@ -91,7 +91,7 @@ class Descent:
                 step = self._examine(point, step, goal)
             elif self._may_escape and point.value * objective.source.rows < 0.1 and objective.loss.classifies:
                 self._escape = separating_iterate(objective, point.theta)
-            if metric.wide and rounds == _PATIENCE and self._may_escape and not self._escape:
+            if rounds == _PATIENCE and self._may_escape and not self._escape:
                 self._escape = separating_columns(objective)
             excess = step.excess
 

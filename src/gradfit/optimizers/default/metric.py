@@ -50,6 +50,7 @@ class Metric:
         self.draws = self.steps = self.wide_steps = self._measured_at = self._drawn_at = 0
         self._diagonal: Diagonal | None = None
         self._by_rows = False
+        self._easing = 0.1
 
     def _gram_fits(self, limit: int) -> bool:
         return self.parameters <= limit and 16 * self.parameters**2 <= max(self.objective.source.spare_bytes, 1 << 22)
@@ -106,14 +107,16 @@ class Metric:
         if length < (0.3 if self.gram_cost < 3 and not self.wide else 0.03):
             self.after_failure(before, after.theta, length)
         elif self.damping > LEAST_DAMPING and length == 1:
-            self.damping = max(0.03 * self.damping, LEAST_DAMPING)
+            self.damping = max(self._easing * self.damping, LEAST_DAMPING)
+            self._easing *= 0.3
             self.measure(after.theta)
 
     def after_failure(self, point: Point, theta: Array, length: float) -> bool:
         """The step from ``point`` was far too long. Improve the curvature at theta, and say if anything changed."""
         fresh, remembered = self.is_fresh(point), bool(self.memory.pairs)
         if fresh and length < 0.1 and not self.objective.loss.quadratic:
-            self.damping = 1.0
+            self.damping = min(1.0, max(1e-3, 30 * self.damping))
+            self._easing = 0.1
         if theta is point.theta:
             self.memory = Memory()
         if fresh and self.sample.is_partial:
