@@ -13,7 +13,7 @@ from gradfit.blocks.jit import call, formula, kernel, summing_helper
 from gradfit.blocks.rows import Sparse, Strided, frozen
 
 _BY_COLUMN_RUN = 512  # rows at a time; shorter runs down a column defeat the hardware's prefetching
-_BY_ROW_RUN = 32
+_RUN_BYTES = 3200  # of rows at a time; with more, the processor can't fetch the next while it works on these
 
 
 def fused_pass(
@@ -22,17 +22,20 @@ def fused_pass(
     """Σ loss, Σ slope and Σ slope · (x − centre), each weighted, in one read of X. If ``flat``, X is taken as 0."""
     gradient = np.zeros(len(coef))
     centre = frozen(centre)
+    storage = rows.unpack(block, centre)
+    row_bytes = (block.dense.nbytes + 12 * (block.entries - block.dense.size)) / block.rows
+    run = _BY_COLUMN_RUN if flat or storage[1] else 4 * min(16, max(1, round(_RUN_BYTES / 4 / (row_bytes + 1))))
     value, slope = _fused_pass(
         formula(loss),
         constant,
-        *rows.unpack(block, centre),
+        *storage,
         centre,
         intercept,
         frozen(coef),
         flat,
         *rows.row_data(block),
         gradient,
-        np.empty((3, _BY_COLUMN_RUN)),
+        np.empty((3, run)),
     )
     return value, slope, gradient
 
@@ -56,7 +59,7 @@ def _fused_pass(
     scratch: Array,
 ) -> tuple[float, float]:
     # A short run of rows stays in the cache between its scores and its gradient, and its losses share vectors.
-    run = _BY_ROW_RUN if by_column is None else _BY_COLUMN_RUN
+    run = scratch.shape[1]
     z, values, slopes = scratch[0], scratch[1], scratch[2]
     value_sum = slope_sum = 0.0
     for start in range(0, len(y), run):
@@ -103,6 +106,7 @@ def _fused_pass(
             rows.column_adds(by_column, start, used, centre, slopes, gradient)
         if sparse is not None:
             for i in range(used):
+                rows.prefetch_sparse(sparse, min(start + run + i, len(y) - 1))
                 rows.sparse_add(sparse, start + i, sparse_centre, slopes[i], gradient)
     return value_sum, slope_sum
 

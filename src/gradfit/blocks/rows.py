@@ -95,6 +95,14 @@ def prefetch(values: Array, start: int, count: int) -> None:
         index += line
 
 
+@helper
+def prefetch_sparse(sparse: Sparse, row: int) -> None:
+    data, indices, indptr, _ = sparse
+    count = min(uint64(indptr[row + 1]) - uint64(indptr[row]), uint64(128))
+    prefetch(data, indptr[row], count)
+    prefetch(indices, indptr[row], count)
+
+
 @summing_helper
 def dense_dot(dense: Strided, row: int, centre: Array, coef: Array) -> float:
     values, pitch, width = dense

@@ -192,11 +192,8 @@ def _prefetch_row(by_row: Strided, sparse: Sparse, y: Array, row: int, later_row
     if by_row is not None:
         rows.prefetch(by_row[0], uint64(row) * by_row[1], min(by_row[2], uint64(256)))
     if sparse is not None:
-        data, indices, indptr, _ = sparse
-        rows.prefetch(indptr, later_row, 1)
-        count = min(uint64(indptr[row + 1]) - uint64(indptr[row]), uint64(128))
-        rows.prefetch(data, indptr[row], count)
-        rows.prefetch(indices, indptr[row], count)
+        rows.prefetch(sparse[2], later_row, 1)
+        rows.prefetch_sparse(sparse, row)
 
 
 @summing_helper
