@@ -1,6 +1,7 @@
 """The other libraries' solvers, each set to gradfit's objective.
 
 A solver takes (problem, tol) and returns rows of [intercept, *coef]. The likeliest winners come first.
+glum's L-BFGS fails on SciPy 1.18, and scikit-learn-intelex's LogisticRegression on scikit-learn 1.10.
 """
 
 from functools import partial
@@ -27,14 +28,9 @@ def scikit_learn(solver, problem, tol):
 
 
 def intelex(solver, problem, tol):
-    from sklearnex import linear_model
+    from sklearnex.linear_model import Ridge
 
-    strength = len(problem.y) * problem.l2
-    if problem.loss == "squared":
-        model = linear_model.Ridge(strength)
-    else:
-        model = linear_model.LogisticRegression(C=1 / strength, solver=solver, tol=tol, max_iter=5000)
-    return parameters(model.fit(problem.X, problem.y))
+    return parameters(Ridge(len(problem.y) * problem.l2).fit(problem.X, problem.y))
 
 
 def glum(solver, problem, tol):
@@ -71,22 +67,23 @@ def liblinear(problem, tol):
 
 
 def solvers(problem):
-    sparse, narrow = sp.issparse(problem.X), problem.X.shape[1] <= 2000
+    sparse, narrow = sp.issparse(problem.X), problem.X.shape[1] <= 500 and problem.loss != "softmax"
     if problem.loss == "squared":
         named = {intelex: ["ridge"], scikit_learn: ["cholesky", "lsqr"], glum: ["irls-ls"]}
     elif problem.l1:
         named = {scikit_learn: ["newton-cd" if sparse else "newton-cd-gram"], glum: ["irls-cd"] * narrow}
     else:
         named = {
-            scikit_learn: ["newton-cholesky"] * narrow + ["lbfgs", "newton-cg"],
-            glum: ["irls-ls"] * narrow + ["lbfgs"] if problem.loss != "softmax" else [],
-            intelex: ["lbfgs", "newton-cg"] if problem.loss != "poisson" and not sparse else [],
+            scikit_learn: ["newton-cholesky", "lbfgs", "newton-cg"]
+            if narrow
+            else ["newton-cg", "lbfgs", "newton-cholesky"][: 3 - sparse],
+            glum: ["irls-ls"] * narrow,
         }
     found = {f"{peer.__name__} {name}": partial(peer, name) for peer, names in named.items() for name in names}
     if problem.loss == "logistic":
         found["snap_ml"] = partial(snap_ml, not problem.l1)
         if sparse:
-            found = {"liblinear": liblinear, **found}
+            found["liblinear"] = liblinear
         if problem.l1:
             found["skglm"] = skglm
     return found

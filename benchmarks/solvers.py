@@ -21,7 +21,7 @@ from timing import best_of, seconds
 import gradfit
 
 EXCESS = 1e-6
-TOLERANCES = (1e-2, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6, 1e-6, 3e-7, 1e-7, 1e-8, 1e-10)
+TOLERANCES = (1e-1, 1e-2, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6, 1e-6, 3e-7, 1e-7, 3e-8, 1e-8, 1e-10)
 
 
 def value(problem, parameters):
@@ -54,7 +54,8 @@ def try_peer(solver, problem, optimum, pipe):
         took, found = seconds(lambda: solver(problem, tol))  # noqa: B023
         if value(problem, found) <= optimum * (1 + EXCESS):
             pipe.send(took)
-            pipe.send(min(took, best_of(lambda: solver(problem, tol), budget=2)))  # noqa: B023
+            if took < 4:
+                pipe.send(min(took, best_of(lambda: solver(problem, tol), budget=2)))  # noqa: B023
             return
 
 
@@ -91,7 +92,7 @@ def race(name):
 
     times = {}
     for peer, solver in peers.solvers(problem).items():
-        if found := peer_time(solver, problem, optimum, 0.3 + 1.3 * min(times.values(), default=30)):
+        if found := peer_time(solver, problem, optimum, 0.1 + 1.1 * min(times.values(), default=15)):
             times[peer] = found
     fastest = min(times, key=times.get)
     print(
