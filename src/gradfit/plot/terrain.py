@@ -92,7 +92,7 @@ class Terrain:
             excess += loss.values(self._z + np.tensordot(steps, self._moves, 1), self._y) @ self._weights - self._base
         if len(self._kinked[0]):
             coef = self._theta[self._kinked]
-            moved = coef + steps @ self._directions[:, *self._kinked]
+            moved = coef + steps @ self._directions[:, self._kinked[0], self._kinked[1]]
             excess += (abs(moved) - abs(coef)) @ self._objective.lasso[self._kinked[1]]
         return excess
 

@@ -55,8 +55,8 @@ class Costs:
         size = min(source.rows / 7, max(source.spare_bytes / (32 * self._per_row), 8 * dimension))
         while size >= max(2.5 * dimension, 2000):
             # Each pass cuts the excess by about the ratio of rows to columns.
-            passes = 1 + math.log(1 / tol) / math.log(size / dimension / 2 + 0.5)
+            passes = math.ceil(math.log(8 / tol) / math.log(size / dimension))
             cost = passes * whole + builds * self.whitening(size) + 10 * self.one_pass(size)
             best = min(best, (cost, int(size)))
-            size /= 1.25
+            size /= 1.2
         return best[1]

@@ -30,7 +30,7 @@ class Metric:
     """
 
     def __init__(self, objective: Objective, tol: float, rng: np.random.Generator) -> None:
-        self.objective, self.rng = objective, rng
+        self.objective, self.tol, self.rng = objective, tol, rng
         self.costs = Costs(objective)
         self.parameters = objective.shape[0] * objective.shape[1]
         self.size = self.costs.sample_size(tol) if self.parameters <= MAX_GRAM_PARAMETERS else objective.source.rows
@@ -50,7 +50,7 @@ class Metric:
         self.draws = self.steps = self.wide_steps = self._measured_at = self._drawn_at = 0
         self._diagonal: Diagonal | None = None
         self._by_rows = False
-        self._easing = 0.1
+        self._easing, self._early_gap = 0.1, 1.0
 
     def _gram_fits(self, limit: int) -> bool:
         return self.parameters <= limit and 16 * self.parameters**2 <= max(self.objective.source.spare_bytes, 1 << 22)
@@ -131,7 +131,7 @@ class Metric:
         """Measure again if that promises to pay, and say whether it was done."""
         waited = self.steps - self._measured_at
         if self.wide:
-            if not self._outgrows_diagonal():
+            if not self._outgrows_diagonal(step.excess / (point.value + 1e-300)):
                 due = 2 + self._row_space_cost / 10 if self._by_rows else 3 * self._measured_at + 4
                 if self.is_fresh(point) or waited < due or not self._has_drifted(point, step):
                     return False
@@ -149,11 +149,16 @@ class Metric:
         usable = rows <= min(row_space.MAX_ROWS, self.parameters) and self.objective.loss.outputs == 1
         return self.costs.row_space() / self.costs.one_pass(rows) if usable and not self.objective.has_lasso else np.inf
 
-    def _outgrows_diagonal(self) -> bool:
+    def _outgrows_diagonal(self, gap: float) -> bool:
+        if self.steps <= 2:
+            self._early_gap = gap
+        # How many more steps the pace so far would need.
+        pace = np.log(self._early_gap / (gap + 1e-300)) / max(1, self.steps - 2)
+        hopeless = self.steps >= 6 and np.log(gap / self.tol + 1e-300) > pace * (self.gram_cost + 15)
         gram_cost = self.gram_cost if self._gram_fits(MAX_GRAM_PARAMETERS) else np.inf
         if not self._by_rows and 30 + self._row_space_cost < min(self.steps, gram_cost):
             self._by_rows = True
-        elif self.steps > 30 + gram_cost:
+        elif self.steps > 30 + gram_cost or (hopeless and gram_cost < 40 and self.objective.large):
             self.wide, self._drawn_at, self.wide_steps = False, self.steps, self.steps
             self.sample = uniform_sample(self.objective, self.size, self.rng)
         else:
