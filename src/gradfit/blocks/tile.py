@@ -100,15 +100,16 @@ class Tile:
             z[..., self.weights == 0] = 0.0  # a row without weight must not overflow
         return z
 
-    def terms(self, loss: Loss, z: Array) -> tuple[Array, Array, Array]:
-        """``loss.terms`` for these rows."""
+    def terms(self, loss: Loss, z: Array, y: Array | None = None) -> tuple[Array, Array, Array]:
+        """``loss.terms`` for these rows, or for those of them with the targets ``y``."""
+        y = self.y if y is None else y
         if not self.compiled or self.xp is not np:
-            return loss.terms(z, self.y)
+            return loss.terms(z, y)
         from gradfit.blocks import kernels
 
         if len(z) > 1:
-            return kernels.softmax_terms(z, self.y)
-        found = kernels.terms(loss.formula, loss.constant, z[0], self.y)
+            return kernels.softmax_terms(z, y)
+        found = kernels.terms(loss.formula, loss.constant, z[0], y)
         return found[0], found[1:2], found[2:]
 
     def weighted(self, per_row: Array) -> Array:

@@ -15,6 +15,7 @@ from gradfit.losses import LogLinkLoss, Loss
 from gradfit.model.prediction import class_codes, gives_probabilities
 from gradfit.objective import Objective
 from gradfit.sources.memory import MemorySource
+from gradfit.sources.threads import ordered_map
 
 if TYPE_CHECKING:
     from gradfit.model.result import Model
@@ -137,7 +138,7 @@ def _of_classes(objective: Objective, judge: _Judge, classes: int, probabilistic
     sums, rows, unscored, kept = objective.over_tiles(_class_sums, judge, stride, vectors=len(judge.theta))
     values = {"log_loss": sums[1] / sums[0]} if probabilistic else {}
     if stride:
-        sides = [_joined(side) for side in zip(*kept, strict=True)]
+        sides = list((ordered_map if objective.large else map)(_joined, zip(*kept, strict=True)))
         values["auc"] = _ranked_auc(*sides) if exact else _binned_auc(objective, judge, [side[0] for side in sides])
     values["accuracy"] = sums[2] / sums[0]
     return Metrics({name: float(value) for name, value in values.items()}, rows, unscored)
@@ -147,7 +148,7 @@ def _class_sums(tile: Tile, judge: _Judge, stride: int) -> tuple[Array, int, int
     """With a stride, also every so many rows' scores and weights, for each of the two classes."""
     counted, y, weights, unscored = judge.targets(tile)
     z = tile.scores(judge.theta)[:, counted]
-    sums = weights.sum(), weights @ judge.loss.values(z[None], y)[0] if len(y) else 0, weights @ (class_codes(z) == y)
+    sums = weights.sum(), weights @ tile.terms(judge.loss, z, y)[0] if len(y) else 0, weights @ (class_codes(z) == y)
     kept = []
     if stride:
         score, code, weight = (to_host(part[::stride]) for part in (_ranking(z), y, weights))

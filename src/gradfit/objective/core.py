@@ -82,6 +82,10 @@ class Objective:
     def unpenalised(self) -> Array:
         return self.free & (self.lasso == 0) & (self.ridge == 0)
 
+    @cached_property
+    def may_lack_optimum(self) -> bool:
+        return self.loss.can_escape and bool(self.unpenalised[1:].any())
+
     def penalty(self, theta: Array) -> Array:
         penalty = (0.5 * self.ridge * theta * theta).sum(axis=(-2, -1))
         return penalty + (abs(theta) @ self.lasso).sum(axis=-1) if self.has_lasso else penalty

@@ -86,12 +86,12 @@ class Descent:
             if slow and step.excess > rounding and metric.when_slow(point, step):
                 step = metric.step(point)
             # Without an optimum the value may fall to 0, and no excess would ever be small beside it.
-            adrift = slow and self._may_escape and step.excess <= max(self.tol, 1e-9) * self.null_value
+            adrift = slow and objective.may_lack_optimum and step.excess <= max(self.tol, 1e-9) * self.null_value
             if not self._converged and (step.excess <= goal or adrift):
                 step = self._examine(point, step, goal)
-            elif self._may_escape and point.value * objective.source.rows < 0.1 and objective.loss.classifies:
+            elif objective.may_lack_optimum and point.value * objective.source.rows < 0.1 and objective.loss.classifies:
                 self._escape = separating_iterate(objective, point.theta)
-            if rounds == _PATIENCE and self._may_escape and not self._escape:
+            if rounds == _PATIENCE and objective.may_lack_optimum and not self._escape:
                 self._escape = separating_columns(objective)
             excess = step.excess
 
@@ -122,13 +122,9 @@ class Descent:
             metric.after_step(point, trial, length)
             point, previous = trial, excess
             yield point
-        if self._may_escape and not (self._converged or self._escape or self.rough):
+        if objective.may_lack_optimum and not (self._converged or self._escape or self.rough):
             self._escape = separating_columns(objective)
         self.verdict = Verdict(point, excess, rounding, self._converged, self._escape, metric)
-
-    @property
-    def _may_escape(self) -> bool:
-        return self.objective.loss.can_escape and bool(self.objective.unpenalised[1:].any())
 
     def _first_point(self) -> Point:
         """Mini-batch before batch: the sample's own optimum, if it beats the start on all the rows."""
@@ -197,7 +193,7 @@ class Descent:
             metric.measure(point.theta)
             return self._examine(point, metric.step(point), goal)
         if not found.sound:
-            if self._may_escape:
+            if objective.may_lack_optimum:
                 self._escape = find_escape(objective, metric.sample.objective, point.theta, direction, wide=False)
             return newton
         excess = max(found.excess, excess)
@@ -215,10 +211,12 @@ class Descent:
         if bound <= 300 * goal or metric.steps < self._next_exact_solve:
             return step
         self._next_exact_solve = metric.steps + max(3, metric.steps // 8)
-        if self._may_escape and (escape := find_escape(objective, objective, point.theta, step.direction, wide=True)):
+        if objective.may_lack_optimum and (
+            escape := find_escape(objective, objective, point.theta, step.direction, wide=True)
+        ):
             self._escape = escape
             return step
-        if step.excess > 0.1 * goal and not self._may_escape:
+        if step.excess > 0.1 * goal and not objective.may_lack_optimum:
             self._next_exact_solve = 0
             return step
 
@@ -231,7 +229,7 @@ class Descent:
         # With no leverages to go by, any row that fades must be negligible along the step itself.
         probe = newton.direction[None] * np.sqrt(1e9 / max(newton.excess, 1e-300))
         sound = objective.loss.quadratic or audit(metric.sample, curvature, point.theta, newton.direction, probe).sound
-        if not sound and self._may_escape:
+        if not sound and objective.may_lack_optimum:
             self._escape = find_escape(objective, objective, point.theta, newton.direction, wide=True)
         self._converged = passes < limit and sound and newton.excess <= goal
         return newton

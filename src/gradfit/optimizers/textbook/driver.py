@@ -77,8 +77,9 @@ def follow(
         if rule.lr != "auto" or not (ending.overflowed or value > tolerable):
             break
         lr /= 2
-    if brief and value < _good_enough(verdict, tol) + 5 * verdict.excess:
-        best, verdict = optimise(problem, tol / 100, seed, best.parameters)
+    for closer in (max(1e-4, tol / 100), tol / 100) if brief else ():
+        if value < _good_enough(verdict, tol) + 3 * verdict.excess:
+            best, verdict = optimise(problem, closer, seed, best.parameters)
 
     gap = relative_gap(value - verdict.point.value + verdict.excess, verdict, tol)
     outcome = replace(

@@ -67,7 +67,8 @@ class DelimitedTable(LaidOutTable):
     def batches(self, request: Request) -> Iterator[Batch]:
         first, line = 0, self._skip + 1
         # Each column of a piece has a fixed cost, so a wide table needs more rows in one, if memory allows.
-        size = PIECE * min(1 + len(request.columns) // 256, 2 if request.values else 8)
+        wide = 1 + len(request.columns) // 256
+        size = PIECE * (min(wide, 2) if request.values else min(3 + wide, 8))
         with self._file.unchanging(), closing(self._file.lines(size, self._skip)) as text:
             for data, quick in self._parsed(pieces(text, self._sep, self.origin), request):
                 batch, lines = quick or self._slowly(data.decode(), first, line, request)
