@@ -12,7 +12,6 @@ from typing import Any
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 from numba.extending import NativeValue, models, overload, register_model, unbox
 
 # Full fastmath would delete NaN checks. Only sums may be reordered, where a helper asks for it.
@@ -35,7 +34,6 @@ class _QuickCache(FunctionCache):
     """Before a cached kernel, Numba would load all of its compiler's tables. That doubles a short run's start-up."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
         with self._guard_against_spurious_io_errors():
             return self._load_overload(signature, context)
 

@@ -1,5 +1,7 @@
 """The command line. Modules here import the rest of gradfit inside their functions, so that --help is quick."""
 
+import atexit
+import contextlib
 import gc
 import os
 import signal
@@ -34,10 +36,20 @@ def main() -> NoReturn:
         from gradfit.cli.app import run
 
         code = run(sys.argv[1:])
-        gc.freeze()
-        sys.exit(code)
+        _leave(code)
     except _Stopped as stopped:
         _end(stopped.args[0])
+
+
+def _leave(code: int) -> NoReturn:
+    """End without taking every module apart, which with Numba and matplotlib loaded is a twentieth of a short run."""
+    if "distributed" in sys.modules:  # its clients have goodbyes to say
+        sys.exit(code)
+    atexit._run_exitfuncs()
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError):
+            stream.flush()
+    os._exit(code)
 
 
 def _stop(number: int, frame: object) -> NoReturn:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from typing import Any
 
 from gradfit.comparison import Comparison
 from gradfit.model.atomic import replacing
@@ -39,4 +40,6 @@ def save(
 
             write_gif(scene, file)
         else:
-            scene.figure.savefig(file, format=kind, dpi=_DPI)
+            # Lighter compression takes half the time, for a slightly larger file.
+            options: dict[str, Any] = {"pil_kwargs": {"compress_level": 3}} if kind == "png" else {}
+            scene.figure.savefig(file, format=kind, dpi=_DPI, **options)

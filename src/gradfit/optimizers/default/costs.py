@@ -33,7 +33,8 @@ class Costs:
         outputs, width = self.objective.shape
         speed = 1 if self._per_row < width else _FLOPS_PER_UNIT
         gram = max(1, math.comb(outputs, 2)) * (self._per_row**2 / 2 / speed + 2 * self._per_row)
-        return 2 * self.one_pass(rows) + rows * gram + (outputs * width) ** 3 / _FLOPS_PER_UNIT
+        factorisations = 6 if self.objective.has_lasso else 1  # an active set changes several times in each step
+        return 2 * self.one_pass(rows) + rows * gram + factorisations * (outputs * width) ** 3 / _FLOPS_PER_UNIT
 
     def row_space(self) -> float:
         source = self.objective.source
