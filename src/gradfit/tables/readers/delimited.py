@@ -14,6 +14,7 @@ from itertools import chain, islice
 from typing import Any
 
 from gradfit.errors import InputError
+from gradfit.sources.budget import MB, Budget
 from gradfit.sources.threads import ordered_map
 from gradfit.tables.cells import Batch, Request
 from gradfit.tables.names import MAX_COLUMNS, loose, too_wide
@@ -24,6 +25,7 @@ from gradfit.tables.readers.layout import Hints, LaidOutTable, is_value
 from gradfit.tables.readers.quotes import LONGEST_CELL, pieces, squeezed
 
 PIECE = 2 << 20  # bytes. Below this, importing Arrow takes longer than parsing without it.
+_LONG_FILE, _ROOM_FOR_LONG_PIECES = 64 * MB, 4000 * MB
 _HEAD = 1 << 18
 _SEPARATORS = ("\t", ";", "|", ",")  # on a tie the first wins, since commas also occur within cells
 _JSON = re.compile(rb'[\s\[]*\{\s*"[^"\n]*"\s*:')
@@ -66,9 +68,10 @@ class DelimitedTable(LaidOutTable):
 
     def batches(self, request: Request) -> Iterator[Batch]:
         first, line = 0, self._skip + 1
-        # Each column of a piece has a fixed cost, so a wide table needs more rows in one, if memory allows.
+        # Each column of a piece has a fixed cost, so a wide or long table needs more rows in one, if memory allows.
         wide = 1 + len(request.columns) // 256
-        size = PIECE * (min(wide, 2) if request.values else min(3 + wide, 8))
+        long = self._file.size > _LONG_FILE and Budget(None).free > _ROOM_FOR_LONG_PIECES
+        size = PIECE * min(wide + 3 * (long and not request.values), 2 if request.values else 8)
         with self._file.unchanging(), closing(self._file.lines(size, self._skip)) as text:
             for data, quick in self._parsed(pieces(text, self._sep, self.origin), request):
                 batch, lines = quick or self._slowly(data.decode(), first, line, request)

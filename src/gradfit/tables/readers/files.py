@@ -28,6 +28,7 @@ class File:
         self._name, self._encoding = name, encoding
         self._copy: IO[bytes] | None = None
         self._stamp = self._current_stamp()
+        self.size = self._stamp[0] if self._stamp else 0
         with self._reading():
             if name == STDIN:
                 self._copy = _copied(sys.stdin.buffer)
