@@ -82,6 +82,7 @@ class Descent:
             step = metric.step(point)
             slow = step.excess > _SLOW * previous
             rounding = objective.rounding(point.theta, metric.preconditioner.diagonal)
+            noise = LEAST_TOL * point.value + 2 * np.sqrt(point.value * rounding) + rounding
             goal = max(self.tol * point.value, rounding) / (2 if metric.sample.is_partial else 1)
             if slow and step.excess > rounding and metric.when_slow(point, step):
                 step = metric.step(point)
@@ -100,16 +101,20 @@ class Descent:
                 if not self.polishing or polished > max(12, rounds / 3):
                     break
                 if excess <= (1e-13 if metric.wide else EPSILON) * point.value + rounding:
-                    # Too small a step to change the value, but it doubles the coefficients' digits.
-                    point = Point(step.taken(point.theta), point.value, point.gradient)
-                    yield point
+                    # Too small a gain to show in the value, but it doubles the coefficients' digits. Only a quadratic
+                    # can be taken on trust: elsewhere a step that promises nothing may still be long, and harmful.
+                    last = Point(step.taken(point.theta), point.value, point.gradient)
+                    if not objective.loss.quadratic or objective.has_lasso or metric.wide:
+                        last = objective.evaluate(last.theta)
+                    if last.value <= point.value + noise:
+                        point = last
+                        yield point
                     break
             rounds += 1
             limit = _MAX_ROUGH_STEPS if self.rough else _MAX_WIDE_STEPS if metric.wide else _MAX_STEPS
             if self._escape or max(rounds, metric.steps) > limit + metric.wide_steps or stalls > 12:
                 break
 
-            noise = LEAST_TOL * point.value + 2 * np.sqrt(point.value * rounding) + rounding
             improvable = metric.sample.is_partial or not metric.is_fresh(point)
             trial, length = backtrack(objective, point, step, noise, 0.02 if improvable else 1e-40)
             if trial is None:
