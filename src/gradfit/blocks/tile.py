@@ -28,6 +28,11 @@ class Scaling:
     def inverse_scale(self) -> Array:
         return 1.0 / self.scale
 
+    @cached_property
+    def remoteness(self) -> Array:
+        """How far each column's centre is from 0 in its own scale, which sets its rounding error."""
+        return np.concatenate([[0.0], abs(self.centre) * self.inverse_scale])
+
     def to_data_units(self, theta: Array) -> Array:
         """Rows of [intercept, *coef] for the standardised columns, restated for the raw ones."""
         raw = theta.copy()

@@ -115,6 +115,5 @@ def _aliased_columns(problem: Problem, whitening: Whitening) -> tuple[list[str],
 
 
 def _rows_moved(tile: Tile, null: Array) -> Array:
-    offset = np.concatenate([[0.0], abs(tile.scaling.centre) * tile.scaling.inverse_scale])
-    moved = abs(to_host(tile.dot(null))) > (abs(null) @ (1e-6 + 16 * EPSILON * offset))[:, None]
+    moved = abs(to_host(tile.dot(null))) > (abs(null) @ (1e-6 + 16 * EPSILON * tile.scaling.remoteness))[:, None]
     return (moved if tile.weights is None else moved & to_host(tile.weights > 0)).sum(axis=1)

@@ -10,8 +10,8 @@ import numpy as np
 from gradfit.arrays import Array
 from gradfit.objective import Point
 from gradfit.objective.curvature import Hessian
-from gradfit.optimizers.default import lasso
 from gradfit.optimizers.default.diagonal import Diagonal
+from gradfit.optimizers.default.metric import preconditioned_step
 from gradfit.optimizers.default.steps import Memory, Step
 from gradfit.optimizers.default.whitening import Whitening
 
@@ -40,15 +40,8 @@ class KnownHessian(Hessian):
         return form * np.outer(real, real), product
 
     def step(self, point: Point, memory: Memory) -> Step:
-        objective = self.objective
-        if self.known.ndim == 2:
-            if objective.has_lasso:
-                matrix, rank = memory.corrected(self._whitening.matrix), len(self._whitening.basis)
-                return lasso.proximal_newton_step(objective, point, matrix, rank)[0]
-            return Step.downhill(point.gradient, memory.solve(point.gradient, self._whitening.solve, False))
-        if objective.has_lasso:
-            return lasso.orthant_step(objective, point, self._diagonal, memory)
-        return Step.downhill(point.gradient, memory.solve(point.gradient, self._diagonal.solve, True))
+        wide = self.known.ndim != 2
+        return preconditioned_step(self.objective, point, self._diagonal if wide else self._whitening, memory, wide)
 
     # Each preconditioner holds a copy of this object: a cycle would keep the rows alive until the next collection.
     @cached_property

@@ -90,16 +90,10 @@ class Metric:
         self.measure(theta)
 
     def step(self, point: Point, remembering: bool = True) -> Step:
-        objective, preconditioner = self.objective, self.preconditioner
         memory = self.memory if remembering else Memory()
         # A sample with few rows to a column gets the size of the curvature wrong, though not its shape.
         rescale = self.wide or (self.sample.is_partial and self.size < 20 * self.parameters)
-        if not objective.has_lasso:
-            return Step.downhill(point.gradient, memory.solve(point.gradient, preconditioner.solve, rescale))
-        if isinstance(preconditioner, Diagonal):
-            return lasso.orthant_step(objective, point, preconditioner, memory)
-        hessian = memory.corrected(preconditioner.matrix)
-        return lasso.proximal_newton_step(objective, point, hessian, len(preconditioner.basis))[0]
+        return preconditioned_step(self.objective, point, self.preconditioner, memory, rescale)
 
     def after_step(self, before: Point, after: Point, length: float) -> None:
         self.steps += 1
@@ -175,6 +169,18 @@ class Metric:
             _drift, self.curvature, now, step.direction, vectors=3 * len(point.theta)
         )
         return not change <= _DRIFT * total
+
+
+def preconditioned_step(
+    objective: Objective, point: Point, preconditioner: Whitening | Diagonal, memory: Memory, rescale: bool
+) -> Step:
+    """The kind of step that suits the penalty and the preconditioner."""
+    if not objective.has_lasso:
+        return Step.downhill(point.gradient, memory.solve(point.gradient, preconditioner.solve, rescale))
+    if isinstance(preconditioner, Diagonal):
+        return lasso.orthant_step(objective, point, preconditioner, memory)
+    hessian = memory.corrected(preconditioner.matrix)
+    return lasso.proximal_newton_step(objective, point, hessian, len(preconditioner.basis))[0]
 
 
 def _drift(tile: Tile, measured: LossCurvature, now: LossCurvature, direction: Array) -> tuple[float, float]:

@@ -143,8 +143,7 @@ def _cleaned(directions: Array) -> Array:
 
 def _slack(objective: Objective, directions: Array) -> Array:
     """The largest margin along each direction that could be rounding error."""
-    offset = np.concatenate([[0.0], abs(objective.scaling.centre) * objective.scaling.inverse_scale])
-    return (abs(directions) @ (1e-10 + 4 * EPSILON * offset)).sum(axis=1)
+    return (abs(directions) @ (1e-10 + 4 * EPSILON * objective.scaling.remoteness)).sum(axis=1)
 
 
 def _best(objective: Objective, directions: Array, exact: bool = False) -> Escape | None:

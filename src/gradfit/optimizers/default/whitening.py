@@ -34,9 +34,8 @@ class Whitening:
             objective.require_finite()
             raise InputError("A column mixes values more than 1e150 apart in size, and their squares overflow.")
         # The squared moves that rounding alone puts in each column: in its spread, and in its stored values.
-        offset = np.concatenate([[0.0], objective.scaling.centre * objective.scaling.inverse_scale])
         mass = diagonal.reshape(objective.shape)[:, :1]
-        size = (mass * offset**2).ravel()
+        size = (mass * objective.scaling.remoteness**2).ravel()
         # Printing may explain what is left between columns, but not most of a column's own spread.
         printed = np.minimum(_PRINTED**2 * size, 0.01 * diagonal)
         self.noise = noise = _RANK_CUT**2 * diagonal + np.maximum(printed, (2 * EPSILON) ** 2 * size)
