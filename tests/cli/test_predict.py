@@ -9,7 +9,7 @@ import pyarrow.parquet
 import pytest
 
 import gradfit
-from gradfit.tables import apply
+from gradfit.tables.encoding import apply
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from gradfit.blocks.block import Block
 from gradfit.inputs import array_dataset
 from gradfit.sources.budget import Budget
 from gradfit.sources.spill import SpillSource, Store
-from gradfit.tables.split import Split
+from gradfit.tables.training.split import Split
 
 LARGE = 130_000  # rows; enough for the compiled passes, and for curvature from a sample
 PER_ROW = ("X", "y", "weights", "offset", "exposure")

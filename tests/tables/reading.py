@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from gradfit.blocks.block import stack
-from gradfit.tables import ReadOptions, Roles, read_dataset
+from gradfit.tables import ReadOptions, Roles, encode_rows, read_dataset
 
 
 def arrays(source):
@@ -18,13 +18,13 @@ def read(data, target="y", **given):
     roles = {key: given.pop(key) for key in list(given) if key in Roles.__dataclass_fields__}
     with read_dataset(data, Roles(target, **roles), ReadOptions(**options), **given) as dataset:
         result = arrays(dataset.source)
-    vars(result).update(vars(dataset), notes=" ".join(dataset.notes))
+    result = SimpleNamespace(**vars(dataset) | vars(result) | {"notes": " ".join(dataset.notes)})
     result.column = lambda name: result.X[:, dataset.names.index(name)].tolist()
     return result
 
 
 def encode(encoding, data, /, keep=(), **options):
-    parts = list(encoding.batches(data, ReadOptions(**options), keep))
+    parts = list(encode_rows(encoding, data, ReadOptions(**options), keep))
     block = stack([part.block for part in parts])
     totals = {
         name: dict(sum((getattr(part, name) for part in parts[1:]), getattr(parts[0], name)))

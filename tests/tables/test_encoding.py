@@ -9,7 +9,8 @@ import pytest
 from tables.reading import arrays, encode, read
 
 from gradfit.errors import InputError
-from gradfit.tables import Encoding, scan
+from gradfit.tables import Encoding
+from gradfit.tables.training import scan
 
 SHOP = "size,town,y\n1,Oslo,1\n2,Rome,2\n,Rome,3\n6,?,4\n3,Rome,\n4,Bern,6\n5,Rome,7\n"
 

@@ -86,7 +86,7 @@ def start(text: str) -> list[float] | str:
 
 def _markers(text: str) -> list[str]:
     """One use of --na, which may list several markers, as --features lists columns."""
-    from gradfit.tables.numerals import is_dressed_number, parse_number
+    from gradfit.tables.values.numerals import is_dressed_number, parse_number
 
     if "," in text and parse_number(text, ",") is not None:
         whole, fraction = text.split(",")

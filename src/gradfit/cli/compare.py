@@ -113,7 +113,7 @@ def _numbers(text: str) -> list[float]:
 
 
 def _as_json(outcome: "Comparison", swept: bool) -> str:
-    from gradfit.model.strict_json import strict_json
+    from gradfit.output.strict_json import strict_json
 
     model = next(iter(outcome.runs.values()))
     record: dict[str, Any] = {

@@ -51,7 +51,7 @@ def write_figures(
     y_range: str | None = None,
     against: str | None = None,
 ) -> None:
-    from gradfit.plot.runs import runs_of
+    from gradfit.plot.data.runs import runs_of
 
     names = next(iter(runs_of(model).values())).column_names
     view = vars(view_of(names, axes, x_range, y_range, against))

@@ -41,7 +41,7 @@ def predict(
     from gradfit.model.storage import load
     from gradfit.sources.threads import using_threads
     from gradfit.tables import ReadOptions
-    from gradfit.tables.cells import counted
+    from gradfit.wording import counted
 
     output = None if output == "-" else output
     reading = ReadOptions(**arguments.given(flags, (field.name for field in fields(ReadOptions))))

@@ -5,7 +5,7 @@ from typing import Any
 
 from gradfit.arrays import Array
 from gradfit.model.result import Model
-from gradfit.model.strict_json import strict_json
+from gradfit.output.strict_json import strict_json
 
 
 def as_json(model: Model) -> str:

@@ -30,7 +30,7 @@ def in_flags(message: str) -> str:
 
 def tell(text: str) -> None:
     """Say something on standard error. It may quote a file, so it can't carry a terminal's control codes."""
-    from gradfit.model.summary import printable
+    from gradfit.output.text import printable
 
     print("\n".join(map(printable, text.split("\n"))), file=sys.stderr, flush=True)
 

@@ -18,12 +18,12 @@ import pyarrow.compute as pc
 from gradfit.arrays import Array
 from gradfit.errors import InputError
 from gradfit.model import prediction
-from gradfit.model.atomic import replacing
 from gradfit.model.result import Model
-from gradfit.model.summary import printable
+from gradfit.output.atomic import replacing
+from gradfit.output.text import printable
 from gradfit.sources.threads import ordered_map
-from gradfit.tables.cells import shown
 from gradfit.tables.readers.arrow import text_array
+from gradfit.wording import shown
 
 _UNWRITABLE = {".xlsx", ".xls", ".ods", ".json", ".jsonl", ".feather", ".arrow", ".zip", ".bz2", ".xz", ".zst", ".npy"}
 _FORMULA = r"^[\s\x00-\x1f\p{Z}]*[=+\-@＝＋－＠](?s:.)|^[\t\r]"

@@ -9,12 +9,12 @@ from typing import Any
 from gradfit.cluster.predictions import predict_lazily
 from gradfit.dataset import Dataset
 from gradfit.errors import InputError, missing_extra
-from gradfit.holdout import with_held_out
+from gradfit.inputs.holdout import with_held_out
 from gradfit.losses import Loss
 from gradfit.sources.cluster import NO_MINI_BATCHES, is_dask
 from gradfit.tables import ReadOptions, Roles, is_table
-from gradfit.tables.paths import is_frame
-from gradfit.tables.split import check_holdout
+from gradfit.tables.readers.paths import is_frame
+from gradfit.tables.training.split import check_holdout
 
 __all__ = ["cluster_dataset", "predict_lazily"]
 

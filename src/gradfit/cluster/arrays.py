@@ -39,7 +39,8 @@ def array_dataset(
     labels = _labels(workers, parts, firsts, target)
     jobs = [(_block, parts.inputs(at), (list(beside), first, labels)) for at, first in enumerate(firsts)]
     source = workers.source(workers.map(jobs))
-    return Dataset(source, column_names(names, source.columns), name_of(target) or "y", labels, exposure is not None)
+    columns = column_names(names, source.columns)
+    return Dataset(source, columns, name_of(target) or "y", labels, exposure is not None, offset=offset is not None)
 
 
 def _labels(workers: Workers, parts: Partitions, firsts: list[int], target: Any) -> Labels:

@@ -16,11 +16,10 @@ from gradfit.sources.budget import Budget
 from gradfit.sources.spill import Chunk
 from gradfit.sources.workers import Workers
 from gradfit.tables import ReadOptions, Roles
-from gradfit.tables.indexed import indexed_block, libsvm_chunks
-from gradfit.tables.parts import PartSplit
-from gradfit.tables.read import check_libsvm_roles, libsvm_encoding, with_held_out
+from gradfit.tables.encoding.indexed import indexed_block, libsvm_chunks
 from gradfit.tables.readers.layout import Hints
-from gradfit.tables.split import Split
+from gradfit.tables.training.read import check_libsvm_roles, libsvm_encoding, with_held_out
+from gradfit.tables.training.split import PartSplit, Split
 
 
 def libsvm_dataset(

@@ -14,9 +14,9 @@ from gradfit.errors import InputError
 from gradfit.sources.cluster import is_dask
 from gradfit.sources.workers import Workers
 from gradfit.tables import ReadOptions
-from gradfit.tables.inputs import Input
-from gradfit.tables.paths import STDIN, file_names, is_frame, is_table
+from gradfit.tables.readers.input import Input
 from gradfit.tables.readers.layout import Hints
+from gradfit.tables.readers.paths import STDIN, file_names, is_frame, is_table
 
 
 def is_dask_frame(data: Any) -> bool:

@@ -14,15 +14,15 @@ from gradfit.dataset import Dataset
 from gradfit.errors import InputError
 from gradfit.sources.workers import Job, Workers
 from gradfit.tables import Encoding, ReadOptions, Roles
-from gradfit.tables.convert import Converter
-from gradfit.tables.inputs import Input
-from gradfit.tables.learn import Learned
-from gradfit.tables.numerals import Markers
-from gradfit.tables.parts import Agreement, PartScan, PartSplit, Tally
-from gradfit.tables.plan import Plan, expected_names, make_plan, role_arrays
-from gradfit.tables.read import ChunkEncoder, markers_of, scan_test, table_encoding, with_held_out
+from gradfit.tables.readers.input import Input
 from gradfit.tables.readers.layout import Hints
-from gradfit.tables.split import Split
+from gradfit.tables.training.learn import Learned
+from gradfit.tables.training.parts import Agreement, PartScan, Tally
+from gradfit.tables.training.plan import Plan, expected_names, make_plan, role_arrays
+from gradfit.tables.training.read import ChunkEncoder, markers_of, scan_test, table_encoding, with_held_out
+from gradfit.tables.training.split import PartSplit, Split
+from gradfit.tables.values.convert import Converter
+from gradfit.tables.values.numerals import Markers
 
 
 @dataclass(frozen=True)
@@ -93,8 +93,9 @@ def table_dataset(
         return workers.source(workers.map(jobs))
 
     notes = (*reading.table.notes, *reading.plan.notes, *learned.notes)
-    source, exposed = encoded(scans, places, False), roles.exposure is not None
-    dataset = Dataset(source, encoding.names, reading.plan.target, learned.labels, exposed, encoding, notes)
+    source, exposed, offset = encoded(scans, places, False), roles.exposure is not None, roles.offset is not None
+    target = reading.plan.target
+    dataset = Dataset(source, encoding.names, target, learned.labels, exposed, encoding, notes, offset=offset)
     if holdout:
         return with_held_out(dataset, encoded(scans, places, True), split.held)
     if test is None:

@@ -19,13 +19,13 @@ from gradfit.inputs import NumberedNames, matrix_parts, row_values
 from gradfit.losses import Logistic, LogLinkLoss, Softmax
 from gradfit.model.scores import scores
 from gradfit.sources.gpu import is_gpu_array
-from gradfit.tables import EncodedRows, Encoding, ReadOptions, is_table
-from gradfit.tables.cells import counted, listed, shown
-from gradfit.tables.features import Number, offset_of
-from gradfit.tables.inputs import Input
-from gradfit.tables.numerals import Markers
-from gradfit.tables.paths import file_names, is_frame
+from gradfit.tables import EncodedRows, Encoding, ReadOptions, encode_rows, is_table
+from gradfit.tables.encoding.features import Number, offset_of
+from gradfit.tables.readers.input import Input
 from gradfit.tables.readers.layout import Hints
+from gradfit.tables.readers.paths import file_names, is_frame
+from gradfit.tables.values.numerals import Markers
+from gradfit.wording import counted, listed, shown
 
 if TYPE_CHECKING:
     from gradfit.model.result import Model
@@ -106,7 +106,7 @@ def table_scores(
         if given is not None:
             encoding = replace(encoding, **{role: given if isinstance(given, str) else None})
     size = _SCORES_AT_ONCE // len(model.parameters)
-    for batch in (part for whole in encoding.batches(data, options, keep) for part in whole.cut(size)):
+    for batch in (part for whole in encode_rows(encoding, data, options, keep) for part in whole.cut(size)):
         z = scores(batch.block, model.parameters, model.column_names)
         z[:, batch.unusable] = np.nan
         yield batch, z

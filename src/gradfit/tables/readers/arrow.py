@@ -8,7 +8,8 @@ from pyarrow import types
 
 from gradfit.arrays import Array
 from gradfit.errors import InputError
-from gradfit.tables.cells import Cells, shown
+from gradfit.tables.values.cells import Cells
+from gradfit.wording import shown
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _TEXT_TYPES = (types.is_string, types.is_large_string, types.is_string_view, types.is_binary, types.is_large_binary)

@@ -16,13 +16,14 @@ from typing import Any
 from gradfit.errors import InputError
 from gradfit.sources.budget import MB, Budget
 from gradfit.sources.threads import ordered_map
-from gradfit.tables.cells import Batch, Request
-from gradfit.tables.names import MAX_COLUMNS, loose, too_wide
-from gradfit.tables.numerals import find_decimal
 from gradfit.tables.options import WHITESPACE, ReadOptions
 from gradfit.tables.readers.files import File
 from gradfit.tables.readers.layout import Hints, LaidOutTable, is_value
+from gradfit.tables.readers.names import MAX_COLUMNS, too_wide
 from gradfit.tables.readers.quotes import LONGEST_CELL, pieces, squeezed
+from gradfit.tables.values.cells import Batch, Request
+from gradfit.tables.values.numerals import find_decimal
+from gradfit.tables.values.spellings import loose
 
 PIECE = 2 << 20  # bytes. Below this, importing Arrow takes longer than parsing without it.
 _LONG_FILE, _ROOM_FOR_LONG_PIECES = 64 * MB, 4000 * MB

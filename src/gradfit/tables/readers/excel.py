@@ -8,12 +8,13 @@ from typing import Any
 import python_calamine as calamine
 
 from gradfit.errors import InputError
-from gradfit.tables.cells import Batch, Request, listed, shown
-from gradfit.tables.names import loose
-from gradfit.tables.numerals import find_decimal
 from gradfit.tables.options import ReadOptions
 from gradfit.tables.readers.files import File
 from gradfit.tables.readers.layout import Hints, LaidOutTable
+from gradfit.tables.values.cells import Batch, Request
+from gradfit.tables.values.numerals import find_decimal
+from gradfit.tables.values.spellings import loose
+from gradfit.wording import listed, shown
 
 _BATCH_CELLS = 1 << 19
 

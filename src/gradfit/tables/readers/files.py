@@ -13,8 +13,8 @@ from typing import IO, Any
 
 from gradfit.errors import InputError
 from gradfit.sources.spill import temporary_file, writing_to_disk
-from gradfit.tables.cells import shown
-from gradfit.tables.paths import STDIN
+from gradfit.tables.readers.paths import STDIN
+from gradfit.wording import shown
 
 _COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY": "bz2", rb"\xfd7zXZ": "lzma"}
 _LONGEST_LINE = 1 << 26

@@ -10,8 +10,9 @@ import numpy as np
 
 from gradfit.arrays import Array
 from gradfit.errors import InputError
-from gradfit.tables.cells import Batch, Cells, Request, Table, shown
-from gradfit.tables.names import column_names
+from gradfit.tables.readers.names import column_names
+from gradfit.tables.values.cells import Batch, Cells, Request, Table
+from gradfit.wording import shown
 
 
 class FrameTable(Table):

@@ -8,11 +8,13 @@ from itertools import pairwise
 import numpy as np
 
 from gradfit.errors import InputError
-from gradfit.tables import dates
-from gradfit.tables.cells import Batch, Cells, Request, Table, counted, place, shown
-from gradfit.tables.names import column_names, loose
-from gradfit.tables.numerals import TRUTH, Markers, parse_number
 from gradfit.tables.options import ReadOptions
+from gradfit.tables.readers.names import column_names
+from gradfit.tables.values import dates
+from gradfit.tables.values.cells import Batch, Cells, Request, Table, place
+from gradfit.tables.values.numerals import TRUTH, Markers, parse_number
+from gradfit.tables.values.spellings import loose
+from gradfit.wording import counted, shown
 
 Row = Sequence[str]
 _MOST_TITLES = 60

@@ -11,8 +11,8 @@ import numpy as np
 from gradfit.arrays import Array
 from gradfit.errors import InputError
 from gradfit.sources.threads import ordered_map
-from gradfit.tables.cells import shown
 from gradfit.tables.readers.files import File
+from gradfit.wording import shown
 
 MAX_INDEX = 50_000_000
 PIECE = 1 << 20

@@ -8,10 +8,10 @@ import pyarrow
 import pyarrow.parquet
 
 from gradfit.errors import InputError
-from gradfit.tables.cells import Batch, Request, Table
-from gradfit.tables.names import column_names
 from gradfit.tables.readers.arrow import cells_of
 from gradfit.tables.readers.files import File
+from gradfit.tables.readers.names import column_names
+from gradfit.tables.values.cells import Batch, Request, Table
 
 _BATCH_CELLS = 1 << 19
 

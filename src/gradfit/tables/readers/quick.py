@@ -9,10 +9,10 @@ from typing import Any
 import pyarrow
 import pyarrow.csv
 
-from gradfit.tables.cells import Batch, Cells, Request, Table
-from gradfit.tables.numerals import parse_number
 from gradfit.tables.readers.arrow import cells_of
 from gradfit.tables.readers.layout import Row
+from gradfit.tables.values.cells import Batch, Cells, Request, Table
+from gradfit.tables.values.numerals import parse_number
 
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))).replace("\n", "")  # all that str.strip removes
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from gradfit.errors import InputError
-from gradfit.tables.cells import shown
 from gradfit.tables.options import WHITESPACE
+from gradfit.wording import shown
 
 LONGEST_CELL = 1 << 24
 _QUOTE = ord('"')

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from gradfit.arrays import Array
-from gradfit.tables import dates
-from gradfit.tables.cells import Cells, Kind
-from gradfit.tables.numerals import TRUTH, Markers, is_dressed_number, parse_number, parse_plain_numbers, unit_of
+from gradfit.tables.values import dates
+from gradfit.tables.values.cells import Cells, Kind
+from gradfit.tables.values.numerals import TRUTH, Markers, is_dressed_number, parse_number, parse_plain_numbers, unit_of
 
 _MOST_JUDGED = 5000  # distinct cells
 

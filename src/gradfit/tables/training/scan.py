@@ -10,13 +10,14 @@ from gradfit.arrays import Array
 from gradfit.errors import InputError
 from gradfit.sources.budget import Budget
 from gradfit.sources.spill import Chunk, Store
-from gradfit.tables.cells import Batch, Kind, Request, listed, shown
-from gradfit.tables.convert import Converter, refuse, stray_cell
-from gradfit.tables.features import joined
-from gradfit.tables.inputs import Input
-from gradfit.tables.kinds import is_identifier, kind_of, kind_of_texts
-from gradfit.tables.numerals import parse_number
-from gradfit.tables.plan import Plan
+from gradfit.tables.encoding.features import joined
+from gradfit.tables.readers.input import Input
+from gradfit.tables.training.plan import Plan
+from gradfit.tables.values.cells import Batch, Kind, Request
+from gradfit.tables.values.convert import Converter, refuse, stray_cell
+from gradfit.tables.values.kinds import is_identifier, kind_of, kind_of_texts
+from gradfit.tables.values.numerals import parse_number
+from gradfit.wording import listed, shown
 
 MAX_LEVELS = 2_000_000
 _BYTES_PER_LEVEL = 200

@@ -1,7 +1,6 @@
 """Naming a table's columns, and finding the ones that the caller means."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -9,8 +8,9 @@ from numbers import Integral
 from typing import Any
 
 from gradfit.errors import InputError
-from gradfit.tables.cells import listed, shown
 from gradfit.tables.options import several
+from gradfit.tables.values.spellings import loose, tidy
+from gradfit.wording import listed, shown
 
 MAX_COLUMNS = 200_000
 
@@ -28,16 +28,6 @@ def column_names(headings: Sequence[object], origin: str) -> tuple[str, ...]:
 
 def too_wide(columns: int, origin: str) -> InputError:
     return InputError(f"{origin} has {columns:,} columns, and the limit for a table is {MAX_COLUMNS:,}.")
-
-
-def tidy(text: str) -> str:
-    """Without the differences that can't be seen: spaces round it, and how accents are composed."""
-    return text.strip() if text.isascii() else unicodedata.normalize("NFC", text.strip("\ufeff\u200b").strip())
-
-
-def loose(name: str) -> str:
-    """What stays the same when a name is typed in another case, or with other spacing."""
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 class Finder:

@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 
 from gradfit.arrays import Array
-from gradfit.tables.cells import EPOCH
+from gradfit.tables.values.cells import EPOCH
 
 ORDERS = ("dmy", "mdy", "ymd")
 

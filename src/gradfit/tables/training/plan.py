@@ -5,10 +5,11 @@ from numbers import Integral
 from typing import Any
 
 from gradfit.errors import InputError
-from gradfit.tables.cells import listed, shown
-from gradfit.tables.inputs import Input
-from gradfit.tables.names import Finder, loose, tidy
 from gradfit.tables.options import Roles, several
+from gradfit.tables.readers.input import Input
+from gradfit.tables.readers.names import Finder
+from gradfit.tables.values.spellings import loose, tidy
+from gradfit.wording import listed, shown
 
 _SINGLE_ROLES = ("target", "weights", "offset", "exposure")
 # What pandas, readr and R's public tables call a first column that had no name.

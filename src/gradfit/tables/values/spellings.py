@@ -1,12 +1,30 @@
-"""Levels that are one word typed in several ways, such as "Male", "male" and "MALE."."""
+"""When two names or levels are one word typed in two ways, such as "Male" and "MALE.", and how words are ordered."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 from gradfit.arrays import Array
 
 _SHORT_WORDS = {"no", "ok", "on", "ja", "si", "uk", "us", "eu"}
+
+
+def tidy(text: str) -> str:
+    """Without the differences that can't be seen: spaces round it, and how accents are composed."""
+    return text.strip() if text.isascii() else unicodedata.normalize("NFC", text.strip("\ufeff\u200b").strip())
+
+
+def loose(name: str) -> str:
+    """What stays the same when a name is typed in another case, or with other spacing."""
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def natural_order(text: str) -> tuple[list[Any], str]:
+    """A sort key that puts part2 before part10."""
+    parts = re.split(r"([0-9]{1,18})", text)
+    return [int(part) if position % 2 else part for position, part in enumerate(parts)], text
 
 
 def as_word(level: str) -> str:

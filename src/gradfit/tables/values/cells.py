@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from gradfit.arrays import Array
+from gradfit.wording import shown
 
 Kind: TypeAlias = Literal["number", "boolean", "date", "time", "text"]
 EPOCH = datetime.datetime(1970, 1, 1)
@@ -125,17 +126,3 @@ class Table(ABC):
 def place(origin: str, row: int, line: int | None) -> str:
     """Rows are counted from 1 below the header, as users count them."""
     return f"{origin}, row {row + 1}" + ("" if line is None else f" (line {line})")
-
-
-def shown(text: object) -> str:
-    """Users' text for a message: quoted, short, and without control characters."""
-    text = str(text)
-    return repr(text if len(text) <= 60 else text[:57] + "...")
-
-
-def listed(items: Sequence[str], most: int = 12) -> str:
-    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -5,14 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from gradfit.errors import InputError
-from gradfit.tables.cells import Batch, Cells, Request, Table
-from gradfit.tables.names import Finder, column_names
 from gradfit.tables.options import ReadOptions
-from gradfit.tables.paths import file_names, is_frame, is_table
 from gradfit.tables.readers.delimited import DelimitedTable
 from gradfit.tables.readers.files import File
 from gradfit.tables.readers.layout import Hints
 from gradfit.tables.readers.libsvm import is_libsvm
+from gradfit.tables.readers.names import Finder, column_names
+from gradfit.tables.readers.paths import file_names, is_frame, is_table
+from gradfit.tables.values.cells import Batch, Cells, Request, Table
 
 _PARQUET = b"PAR1"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")

@@ -52,3 +52,11 @@ class Split:
             rng.choice(stop - start, round(fraction * stop) - round(fraction * start), replace=False, shuffle=False)
         ] = True
         return held
+
+
+class PartSplit(Split):
+    """One part's view of the split of a whole table, in which ``before`` rows precede it."""
+
+    def __init__(self, sizes: Sequence[int], before: int, total: int, fraction: float | None, seed: int) -> None:
+        super().__init__([before, *sizes, total - before - sum(sizes)], fraction, seed)
+        self._starts, self.chunks = self._starts[1:], len(sizes)

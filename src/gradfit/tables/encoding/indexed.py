@@ -6,7 +6,7 @@ import numpy as np
 
 from gradfit.blocks.block import Block, csr
 from gradfit.sources.spill import Chunk
-from gradfit.tables.inputs import Input
+from gradfit.tables.readers.input import Input
 from gradfit.tables.readers.libsvm import read_libsvm
 
 

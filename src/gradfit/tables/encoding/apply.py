@@ -5,25 +5,25 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from gradfit.arrays import Array
 from gradfit.blocks.block import Block
 from gradfit.errors import InputError
-from gradfit.tables.cells import Batch, Request, shown
-from gradfit.tables.convert import Converter, refuse
-from gradfit.tables.features import dense_part, joined, offset_of, sparse_part
-from gradfit.tables.indexed import indexed_block, libsvm_chunks
-from gradfit.tables.inputs import Input
-from gradfit.tables.names import Finder, loose
-from gradfit.tables.numerals import Markers
+from gradfit.tables.encoding.features import dense_part, joined, offset_of, sparse_part
+from gradfit.tables.encoding.indexed import indexed_block, libsvm_chunks
+from gradfit.tables.encoding.recipe import Encoding
 from gradfit.tables.options import ReadOptions, several
+from gradfit.tables.readers.input import Input
 from gradfit.tables.readers.layout import Hints
-
-if TYPE_CHECKING:
-    from gradfit.tables.encoding import Encoding
+from gradfit.tables.readers.names import Finder
+from gradfit.tables.values.cells import Batch, Request
+from gradfit.tables.values.convert import Converter, refuse
+from gradfit.tables.values.numerals import Markers
+from gradfit.tables.values.spellings import loose
+from gradfit.wording import shown
 
 _BATCH_CELLS = 1 << 22
 
@@ -53,7 +53,8 @@ class EncodedRows:
             yield EncodedRows(**_part(self, start, min(start + size, rows)))
 
 
-def encode_rows(encoding: Encoding, data: Any, options: ReadOptions, keep: Any) -> Iterator[EncodedRows]:
+def encode_rows(encoding: Encoding, data: Any, options: ReadOptions, keep: Any = ()) -> Iterator[EncodedRows]:
+    """Every row of a table, in order and in at least one batch. ``keep`` names columns to pass through as written."""
     first = 0
     with open_like(encoding, data, options) as source:
         for rows in (

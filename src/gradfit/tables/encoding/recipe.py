@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gradfit.errors import InputError
-from gradfit.tables.dates import ORDERS
-from gradfit.tables.features import MISSING_LEVEL, Category, Number
-from gradfit.tables.names import MAX_COLUMNS
-from gradfit.tables.options import ReadOptions
+from gradfit.tables.encoding.features import MISSING_LEVEL, Category, Number
 from gradfit.tables.readers.libsvm import MAX_INDEX
-
-if TYPE_CHECKING:
-    from gradfit.tables.apply import EncodedRows
+from gradfit.tables.readers.names import MAX_COLUMNS
+from gradfit.tables.values.dates import ORDERS
 
 
 @dataclass(frozen=True)
@@ -60,15 +55,6 @@ class Encoding:
         """The columns that a table needs for predicting."""
         features: tuple[Number | Category, ...] = (*self.numbers, *self.categories)
         return tuple(dict.fromkeys([*(each.name for each in features), *filter(None, (self.offset, self.exposure))]))
-
-    def batches(self, data: Any, options: ReadOptions | None = None, keep: Any = ()) -> Iterator[EncodedRows]:
-        """Every row of a table, in order and a batch at a time. There is at least one batch.
-
-        ``keep`` names columns to pass through as they were written.
-        """
-        from gradfit.tables.apply import encode_rows
-
-        return encode_rows(self, data, options or ReadOptions(), keep)
 
     def to_json(self) -> dict[str, Any]:
         """Plain lists, text and finite numbers."""

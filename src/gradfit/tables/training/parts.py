@@ -15,15 +15,16 @@ from gradfit.arrays import Array
 from gradfit.errors import InputError
 from gradfit.sources.budget import Budget
 from gradfit.sources.spill import Store
-from gradfit.tables import dates
-from gradfit.tables.cells import Kind, Request, shown
-from gradfit.tables.convert import Converter
-from gradfit.tables.inputs import Input
-from gradfit.tables.learn import Learned, Learner
 from gradfit.tables.options import Roles
-from gradfit.tables.plan import Plan
-from gradfit.tables.scan import Levels, Scan
-from gradfit.tables.split import Split
+from gradfit.tables.readers.input import Input
+from gradfit.tables.training.learn import Learned, Learner
+from gradfit.tables.training.plan import Plan
+from gradfit.tables.training.scan import Levels, Scan
+from gradfit.tables.training.split import PartSplit
+from gradfit.tables.values import dates
+from gradfit.tables.values.cells import Kind, Request
+from gradfit.tables.values.convert import Converter
+from gradfit.wording import shown
 
 
 @dataclass(frozen=True)
@@ -98,14 +99,6 @@ class PartScan(Scan):
             levels.counts[numbers[name]] += theirs.counts[: len(theirs.numbers)] - 1
             self._limit_levels(name)
         return numbers
-
-
-class PartSplit(Split):
-    """One part's view of the split of a whole table, in which ``before`` rows precede it."""
-
-    def __init__(self, sizes: Sequence[int], before: int, total: int, fraction: float | None, seed: int) -> None:
-        super().__init__([before, *sizes, total - before - sum(sizes)], fraction, seed)
-        self._starts, self.chunks = self._starts[1:], len(sizes)
 
 
 class Tally(Learner):

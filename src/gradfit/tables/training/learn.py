@@ -12,14 +12,13 @@ import numpy as np
 from gradfit.arrays import Array
 from gradfit.errors import InputError
 from gradfit.sources.spill import Chunk
-from gradfit.tables.cells import counted, listed, shown
-from gradfit.tables.features import MISSING_LEVEL, POOLED_LEVEL, Category, Number
-from gradfit.tables.kinds import is_identifier
+from gradfit.tables.encoding.features import MISSING_LEVEL, POOLED_LEVEL, Category, Number
 from gradfit.tables.options import Roles
-from gradfit.tables.paths import natural_order
-from gradfit.tables.scan import Scan
-from gradfit.tables.spellings import alike, case_matters
-from gradfit.tables.split import Split
+from gradfit.tables.training.scan import Scan
+from gradfit.tables.training.split import Split
+from gradfit.tables.values.kinds import is_identifier
+from gradfit.tables.values.spellings import alike, case_matters, natural_order
+from gradfit.wording import counted, listed, shown
 
 _UNITS = {"date": "days since 1970-01-01", "time": "hours"}
 _ID = re.compile(r"(?i:(?:^|[\s_.])id)$|[a-z]I[dD]$")

@@ -18,21 +18,21 @@ from gradfit.sources.budget import MB, SURELY_FITS, Budget
 from gradfit.sources.memory import MemorySource
 from gradfit.sources.spill import SpillSource, Store
 from gradfit.sources.threads import using_threads
-from gradfit.tables.apply import converter_like, open_like
-from gradfit.tables.cells import counted
-from gradfit.tables.convert import Converter
-from gradfit.tables.encoding import Encoding
-from gradfit.tables.features import dense_part, offset_of, sparse_part
-from gradfit.tables.indexed import indexed_block, libsvm_chunks
-from gradfit.tables.inputs import Input
-from gradfit.tables.learn import Learned, Learner, faults
-from gradfit.tables.numerals import Markers
+from gradfit.tables.encoding.apply import converter_like, open_like
+from gradfit.tables.encoding.features import dense_part, offset_of, sparse_part
+from gradfit.tables.encoding.indexed import indexed_block, libsvm_chunks
+from gradfit.tables.encoding.recipe import Encoding
 from gradfit.tables.options import ReadOptions, Roles, several
-from gradfit.tables.paths import is_frame
-from gradfit.tables.plan import Plan, expected_names, make_plan, role_arrays
+from gradfit.tables.readers.input import Input
 from gradfit.tables.readers.layout import Hints
-from gradfit.tables.scan import Scan
-from gradfit.tables.split import Split, check_holdout
+from gradfit.tables.readers.paths import is_frame
+from gradfit.tables.training.learn import Learned, Learner, faults
+from gradfit.tables.training.plan import Plan, expected_names, make_plan, role_arrays
+from gradfit.tables.training.scan import Scan
+from gradfit.tables.training.split import Split, check_holdout
+from gradfit.tables.values.convert import Converter
+from gradfit.tables.values.numerals import Markers
+from gradfit.wording import counted
 
 _BYTES_PER_INDEX = 150  # a column's name, and its place in a solver's vectors
 
@@ -250,6 +250,7 @@ def _dataset(stored: _Stored, job: _Job) -> Dataset:
         job.roles.exposure is not None,
         stored.encoding,
         notes,
+        offset=job.roles.offset is not None,
     )
     if job.holdout is None and job.test is None:
         return dataset

@@ -9,10 +9,11 @@ import numpy as np
 
 from gradfit.arrays import Array
 from gradfit.errors import InputError
-from gradfit.tables import dates
-from gradfit.tables.cells import Batch, Cells, Kind, shown
-from gradfit.tables.names import tidy
-from gradfit.tables.numerals import TRUTH, Markers, is_dressed_number, parse_number, parse_plain_numbers
+from gradfit.tables.values import dates
+from gradfit.tables.values.cells import Batch, Cells, Kind
+from gradfit.tables.values.numerals import TRUTH, Markers, is_dressed_number, parse_number, parse_plain_numbers
+from gradfit.tables.values.spellings import tidy
+from gradfit.wording import shown
 
 _WHOLE = re.compile(r"(-?\d+)[.,](?:00?|0{4,})")  # three zeros may be thousands
 _NOUNS = {"number": "a number", "boolean": "true or false", "date": "a date", "time": "a time of day"}

@@ -8,9 +8,9 @@ import numpy as np
 
 from gradfit.arrays import Array
 from gradfit.blocks.block import csr
-from gradfit.tables.cells import Kind
-from gradfit.tables.numerals import parse_number
-from gradfit.tables.spellings import as_word
+from gradfit.tables.values.cells import Kind
+from gradfit.tables.values.numerals import parse_number
+from gradfit.tables.values.spellings import as_word
 
 MISSING_LEVEL, POOLED_LEVEL = "(missing)", "(other)"
 

@@ -2,11 +2,11 @@
 
 import glob
 import os
-import re
 from pathlib import Path
 from typing import Any
 
 from gradfit.errors import InputError
+from gradfit.tables.values.spellings import natural_order
 
 STDIN = "-"
 _FRAME_CLASSES = {"DataFrame", "LazyFrame", "Table", "RecordBatch"}
@@ -46,12 +46,6 @@ def file_names(data: Any) -> list[str]:
         else:
             raise InputError(f"No file matches {name!r}." if glob.has_magic(name) else f"No such file: {name!r}.")
     return names
-
-
-def natural_order(text: str) -> tuple[list[Any], str]:
-    """A sort key that puts part2 before part10."""
-    parts = re.split(r"([0-9]{1,18})", text)
-    return [int(part) if position % 2 else part for position, part in enumerate(parts)], text
 
 
 def _are_paths(data: Any) -> bool:
