@@ -8,7 +8,7 @@ from PIL import Image
 
 import gradfit
 from gradfit import plot
-from gradfit.plot.replay import palette_of
+from gradfit.plot.export.replay import palette_of
 
 FOLDER = Path(__file__).parent
 warnings.simplefilter("ignore", gradfit.ConvergenceWarning)

@@ -1,32 +1,22 @@
-"""``gradfit.fit``: from whatever holds the rows to a dataset, and from there to a model."""
+"""``gradfit.fit``: reads the rows, solves, and warns of the status."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import fields, replace
-from numbers import Integral
+from collections.abc import Sequence
+from dataclasses import fields
 from typing import Any, Literal
 
-from gradfit.dataset import Dataset
-from gradfit.errors import ConvergenceWarning, InputError
-from gradfit.gpu import check_device, gpu_dataset, on_device
-from gradfit.holdout import with_held_out
-from gradfit.inputs import array_dataset
-from gradfit.losses import LogLinkLoss, Loss
+from gradfit.errors import ConvergenceWarning
+from gradfit.losses import Loss
 from gradfit.model.result import Model
-from gradfit.objective.targets import named_loss
 from gradfit.optimizers.outcome import Callback
 from gradfit.optimizers.rules import Rule
+from gradfit.reading import open_dataset
 from gradfit.solve import Settings, solve
-from gradfit.sources.budget import Budget
-from gradfit.sources.cluster import is_dask
-from gradfit.sources.gpu import is_gpu_array
-from gradfit.sources.threads import using_threads
-from gradfit.tables import ReadOptions, Roles, is_table, read_dataset
 
 Columns = str | int | Sequence[str | int] | None
+_SETTINGS = tuple(field.name for field in fields(Settings) if field.name != "start")
 
 
 def fit(
@@ -117,92 +107,12 @@ def fit(
         sep, decimal, skip, header, date_format, encoding, sheet: the separator, the decimal mark, the lines above the
         table, whether a row names the columns, a ``strptime`` pattern, the text encoding and the worksheet.
     """
-    # Each argument goes by its name to the settings, to the dataset, or to both.
+    # Each argument goes by its name to the settings, to the reading, or to both.
     given = dict(locals())
-    settings = Settings(**_take(given, Settings))
+    settings = Settings(**{name: given.pop(name) for name in _SETTINGS})
     batch_size = optimizer.batch_size if optimizer else None
     with open_dataset(**given, loss=loss, intercept=intercept, seed=seed, batch_size=batch_size) as dataset:
-        model = replace(solve(dataset, settings), offset=offset is not None)
+        model = solve(dataset, settings)
     if model.status != "converged":
         warnings.warn(model.message, ConvergenceWarning, stacklevel=2)
     return model
-
-
-@contextmanager
-def open_dataset(
-    data: Any,
-    target: Any = None,
-    *,
-    loss: str | Loss = "auto",
-    intercept: bool = True,
-    weights: Any = None,
-    offset: Any = None,
-    exposure: Any = None,
-    names: Sequence[str] | None = None,
-    holdout: float | None = None,
-    test: Any = None,
-    seed: int = 0,
-    threads: int | None = None,
-    memory: str | float | None = None,
-    device: str | None = None,
-    scheduler: Any = None,
-    batch_size: int | None = None,
-    **table_options: Any,
-) -> Iterator[Dataset]:
-    """Read the rows once, for any number of calls to ``solve``. The arguments are those of ``fit``.
-
-    ``loss`` and ``intercept`` change how a table is encoded. An optimizer's ``batch_size`` lets a cluster refuse it
-    before any reading. ``threads`` holds throughout the block.
-    """
-    if not (threads is None or (isinstance(threads, Integral) and threads > 0)):
-        raise InputError(f"threads must be a whole number, 1 or more, not {threads!r}.")
-    target_kind = _target_kind(loss, exposure)
-    table_options = {name: value for name, value in table_options.items() if value is not None}
-    columns = dict(table_options)
-    options = ReadOptions(**_take(columns, ReadOptions))
-    amounts = {"weights": weights, "offset": offset, "exposure": exposure}
-    roles = Roles(target, **amounts, **columns, target_kind=target_kind, intercept=bool(intercept))
-    sides: dict[str, Any] = {"holdout": holdout, "test": test, "seed": seed, "memory": memory}
-    distributed = scheduler is not None or is_dask(data)
-    if device is not None and device != "cpu" and distributed:
-        raise InputError("device can't be combined with a Dask cluster.")
-    if device is not None:
-        check_device(device)
-
-    with using_threads(threads), ExitStack() as reading:
-        if distributed:
-            from gradfit.cluster import cluster_dataset
-
-            yield cluster_dataset(
-                data, roles, options, loss=loss, names=names, scheduler=scheduler, batch_size=batch_size, **sides
-            )
-            return
-        if not is_table(data):
-            if table_options:
-                raise InputError(f"{next(iter(table_options))} is for files and data frames, but the data is an array.")
-            read = gpu_dataset if is_gpu_array(data) else array_dataset
-            dataset = with_held_out(read(data, target, **amounts, names=names), loss, holdout, test, seed, read)
-            if memory is not None:
-                dataset.source.spare_bytes = Budget(memory).shares.solver
-        elif names is None:
-            dataset = reading.enter_context(read_dataset(data, roles, options, **sides))
-        else:
-            raise InputError("names is for arrays. A table's columns have their own: choose them with features.")
-        yield dataset if device is None else on_device(dataset, device)
-
-
-def _take(options: dict[str, Any], kind: type) -> dict[str, Any]:
-    """Remove and return the options that are fields of a dataclass."""
-    return {field.name: options.pop(field.name) for field in fields(kind) if field.name in options}
-
-
-def _target_kind(requested: str | Loss, exposure: Any) -> Literal["labels", "numbers"] | None:
-    if isinstance(requested, str) and requested == "auto":
-        return None if exposure is None else "numbers"
-    loss = named_loss(requested)
-    if exposure is not None and not isinstance(loss, LogLinkLoss):
-        raise InputError(
-            f"An exposure multiplies the mean, which needs the poisson, gamma or tweedie loss, not {loss.name}. "
-            "To add a column to the score, make it the offset."
-        )
-    return "labels" if loss.classifies else "numbers"

@@ -18,6 +18,7 @@ class Dataset:
     encoding:  for tables, the stored recipe that turns new rows into these columns.
     notes:     what was done to the data, a sentence each.
     held_out:  rows kept back for the metrics, encoded like ``source``.
+    offset:    whether the user gave an offset, which predictions then need too.
     """
 
     source: Source
@@ -28,3 +29,4 @@ class Dataset:
     encoding: Any = None
     notes: tuple[str, ...] = ()
     held_out: Source | None = None
+    offset: bool = False

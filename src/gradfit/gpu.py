@@ -67,7 +67,8 @@ def gpu_dataset(
             target, labels = coded_target(target, len(dense))
         y, weights = _per_row("The target", target, len(dense)), _per_row("weights", weights, len(dense))
         block = Block(dense, None, y, weights, _offset(offset, exposure, len(dense)))
-    return Dataset(GpuSource(block), column_names(names, block.columns), "y", labels, exposure is not None)
+    columns = column_names(names, block.columns)
+    return Dataset(GpuSource(block), columns, "y", labels, exposure is not None, offset=offset is not None)
 
 
 def gpu_block(data: Any) -> Block:

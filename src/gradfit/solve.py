@@ -120,6 +120,7 @@ def _model(dataset: Dataset, settings: Settings, problem: Problem, outcome: Outc
         aliased=outcome.aliased,
         escaping=outcome.escaping,
         notes=tuple(notes),
+        offset=dataset.offset,
         exposure=dataset.exposure,
         weight_kind=settings.weight_kind,
         robust=bool(settings.robust),

@@ -11,7 +11,7 @@ import scipy.sparse
 
 import gradfit
 from gradfit import InputError
-from gradfit.model.atomic import replacing
+from gradfit.output.atomic import replacing
 
 RNG = np.random.default_rng(6)
 X = RNG.normal(size=(120, 3)) * [1, 1e-7, 1e7]

@@ -21,10 +21,9 @@ class Course:
     training: Training
     settings: Settings
     batch: GD
-    offset: bool
 
     def run(self, rule: Rule | None) -> Model:
-        return replace(solve(self.training.dataset, replace(self.settings, optimizer=rule)), offset=self.offset)
+        return solve(self.training.dataset, replace(self.settings, optimizer=rule))
 
     def timed(self, rule: Rule | None) -> tuple[Model, float]:
         """A textbook run's time is that of its steps: not of compiling them, nor of the fit that judges them."""

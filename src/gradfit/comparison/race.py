@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from gradfit.api import open_dataset
 from gradfit.comparison.course import Course
 from gradfit.comparison.racers import RACERS, Racer, line_up, suited_options
 from gradfit.comparison.result import Comparison, Result
 from gradfit.errors import InputError
 from gradfit.optimizers.rules import GD, Rule
 from gradfit.optimizers.textbook.driver import frame_of, starting_point
+from gradfit.reading import open_dataset
 from gradfit.solve import Settings, solve
 
 
@@ -66,8 +66,7 @@ def compare(
         batch = GD(**{**suited, **shared, "lr": "auto", "seed": seed})
         shared["start"] = starting_point(problem, batch, frame_of(problem, batch.scale))
         settings = replace(settings, loss=best.loss_function, l1=best.l1, l2=best.l2, start=shared["start"])
-        offset = data_options.get("offset") is not None
-        course = Course(best.training, settings, replace(batch, start=shared["start"]), offset)
+        course = Course(best.training, settings, replace(batch, start=shared["start"]))
 
         runs, results = {}, []
         for name, racer in racers.items():

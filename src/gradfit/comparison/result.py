@@ -10,9 +10,9 @@ import numpy as np
 
 from gradfit.comparison.course import Course
 from gradfit.model.result import Model
-from gradfit.model.summary import aligned, printable
 from gradfit.optimizers.textbook.driver import frame_of, landscape_at
 from gradfit.optimizers.textbook.frame import Landscape
+from gradfit.output.text import aligned, printable
 
 _ALL_FITTED = 0.01  # of the loss without X; so little leaves hardly a row with any curvature
 _SWEEP_EPOCHS = 50
@@ -142,7 +142,7 @@ class Comparison:
         return self.summary()
 
     def _repr_html_(self) -> str:
-        from gradfit.plot.notebook import comparison_html
+        from gradfit.plot.export.notebook import comparison_html
 
         return comparison_html(self)
 

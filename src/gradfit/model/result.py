@@ -82,12 +82,12 @@ class Model:
     aliased: tuple[str, ...]
     escaping: tuple[str, ...]
     notes: tuple[str, ...]
+    offset: bool
     exposure: bool
     weight_kind: str
     robust: bool
     encoding: Any
     training: Training | None
-    offset: bool = False
     validation: Validation | None = None
     statistics: Statistics | None = None
 
@@ -236,6 +236,6 @@ class Model:
         return "\n  ".join([f"<gradfit.Model: {headline(self)}", *self.notes]) + ">"
 
     def _repr_html_(self) -> str:
-        from gradfit.plot.notebook import model_html
+        from gradfit.plot.export.notebook import model_html
 
         return model_html(self)

@@ -16,13 +16,13 @@ from gradfit.arrays import Array
 from gradfit.errors import DivergedError, InputError
 from gradfit.inputs import NumberedNames
 from gradfit.losses import LOSSES, Huber, Loss
-from gradfit.model.atomic import replacing
 from gradfit.model.inference import Errors
 from gradfit.model.metrics import TITLES, Metrics
 from gradfit.model.result import Model, Statistics
-from gradfit.model.strict_json import strict_json
 from gradfit.optimizers.history import History
 from gradfit.optimizers.rules import RULES
+from gradfit.output.atomic import replacing
+from gradfit.output.strict_json import strict_json
 from gradfit.tables import Encoding
 
 T = TypeVar("T")

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 import textwrap
-import unicodedata
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
@@ -13,13 +11,13 @@ import numpy as np
 
 from gradfit.losses import Softmax
 from gradfit.model.metrics import TITLES
-from gradfit.tables.cells import counted, listed, shown
+from gradfit.output.text import aligned, printable
+from gradfit.wording import counted, listed, shown
 
 if TYPE_CHECKING:
     from gradfit.model.result import Model
 
 _LINE = 100
-_WIDEST_NAME = 48  # a longer one pushes its own row out, not the whole table
 
 
 @dataclass(frozen=True)
@@ -37,15 +35,6 @@ class _Text(str):
 
     def __repr__(self) -> str:
         return str(self)
-
-
-def printable(text: str) -> str:
-    """With control characters spelled out, so that a cell of a file can't steer the terminal."""
-    if text.isprintable():
-        return text
-    return "".join(
-        char if char.isprintable() or unicodedata.category(char) == "Zs" else ascii(char)[1:-1] for char in text
-    )
 
 
 def headline(model: Model) -> str:
@@ -166,22 +155,6 @@ def _probability(value: float) -> str:
     if math.isnan(value):
         return "-"
     return f"{value:.3f}" if value >= 1e-3 else f"{value:.1e}" if value >= 1e-300 else "<1e-300"
-
-
-def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    """A table whose first column is set left, and the others right."""
-    names = [printable(row[0]) for row in rows]
-    name_width = min(max(map(_width, names)), _WIDEST_NAME)
-    widths = [max(map(len, column)) + 3 for column in zip(*(row[1:] for row in rows), strict=True)]
-    return [
-        (name + " " * (name_width - _width(name)) + "".join(map(str.rjust, row[1:], widths))).rstrip()
-        for name, row in zip(names, rows, strict=True)
-    ]
-
-
-def _width(text: str) -> int:
-    """In a terminal's cells, of which a Chinese character takes two."""
-    return sum(0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF") for char in text)
 
 
 def _wrapped(lead: str, text: str) -> str:

@@ -5,30 +5,30 @@ from typing import TYPE_CHECKING, Any
 
 # Checking a file's name, or showing a model in a notebook, must not wait for matplotlib.
 _HOMES = {
-    "bars": ("coefficients",),
-    "contours": ("surface",),
-    "curves": ("loss_curve",),
-    "files": ("save",),
-    "fits": ("fit",),
-    "page": ("report",),
-    "panels": ("overview",),
-    "penalties": ("penalty_path", "validation_curve"),
-    "races": ("race", "rates", "scaling"),
+    "figures.coefficients": ("coefficients",),
+    "figures.surface": ("surface",),
+    "figures.loss_curve": ("loss_curve",),
+    "export.files": ("save",),
+    "figures.fit": ("fit",),
+    "export.report": ("report",),
+    "figures.scenes": ("overview",),
+    "figures.penalties": ("penalty_path", "validation_curve"),
+    "figures.races": ("race", "rates", "scaling"),
 }
 
 if TYPE_CHECKING:
-    from gradfit.plot.bars import coefficients as coefficients
-    from gradfit.plot.contours import surface as surface
-    from gradfit.plot.curves import loss_curve as loss_curve
-    from gradfit.plot.files import save as save
-    from gradfit.plot.fits import fit as fit
-    from gradfit.plot.page import report as report
-    from gradfit.plot.panels import overview as overview
-    from gradfit.plot.penalties import penalty_path as penalty_path
-    from gradfit.plot.penalties import validation_curve as validation_curve
-    from gradfit.plot.races import race as race
-    from gradfit.plot.races import rates as rates
-    from gradfit.plot.races import scaling as scaling
+    from gradfit.plot.export.files import save as save
+    from gradfit.plot.export.report import report as report
+    from gradfit.plot.figures.coefficients import coefficients as coefficients
+    from gradfit.plot.figures.fit import fit as fit
+    from gradfit.plot.figures.loss_curve import loss_curve as loss_curve
+    from gradfit.plot.figures.penalties import penalty_path as penalty_path
+    from gradfit.plot.figures.penalties import validation_curve as validation_curve
+    from gradfit.plot.figures.races import race as race
+    from gradfit.plot.figures.races import rates as rates
+    from gradfit.plot.figures.races import scaling as scaling
+    from gradfit.plot.figures.scenes import overview as overview
+    from gradfit.plot.figures.surface import surface as surface
 
 
 def __getattr__(name: str) -> Any:

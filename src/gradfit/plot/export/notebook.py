@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from gradfit.model.summary import outline, printable
+from gradfit.model.summary import outline
+from gradfit.output.text import printable
 
 if TYPE_CHECKING:
     from gradfit.comparison import Comparison
@@ -18,7 +19,7 @@ _NOTEBOOK_ROWS = 12
 
 @cache
 def templates() -> Environment:
-    loader = PackageLoader("gradfit.plot")
+    loader = PackageLoader("gradfit.plot.export")
     environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )

@@ -12,8 +12,8 @@ from gradfit.arrays import Array
 from gradfit.blocks.tile import Scaling
 from gradfit.errors import InputError
 from gradfit.model.result import Model
-from gradfit.plot.lettering import shown
-from gradfit.plot.runs import path_of, readable_rows, spaced, training_of
+from gradfit.plot.data.runs import path_of, readable_rows, spaced, training_of
+from gradfit.plot.look.lettering import shown
 
 
 @dataclass(frozen=True, eq=False)

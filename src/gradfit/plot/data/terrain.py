@@ -16,8 +16,8 @@ from gradfit.blocks.tile import Tile
 from gradfit.losses import Loss
 from gradfit.model.result import Model
 from gradfit.objective.curvature import LossCurvature, relative_moves
-from gradfit.plot.planes import Plane
-from gradfit.plot.runs import training_of
+from gradfit.plot.data.planes import Plane
+from gradfit.plot.data.runs import training_of
 from gradfit.sources.threads import ordered_map
 
 _SCORES = 7_000  # rows × outputs in a sample

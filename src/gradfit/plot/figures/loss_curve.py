@@ -14,11 +14,11 @@ from gradfit.arrays import EPSILON, Array
 from gradfit.comparison import Comparison
 from gradfit.losses import LogLinkLoss
 from gradfit.model.result import Model
-from gradfit.plot import style
-from gradfit.plot.lettering import shown
-from gradfit.plot.motion import Mover, trail
+from gradfit.plot.data.runs import runs_of, spaced
+from gradfit.plot.figures.motion import Mover, trail
+from gradfit.plot.look import layout, style
+from gradfit.plot.look.lettering import shown
 from gradfit.plot.options import View
-from gradfit.plot.runs import runs_of, spaced
 
 _CLOCKS = {"steps": ("step", "Steps"), "passes": ("passes", "Passes over the data"), "seconds": ("seconds", "Seconds")}
 _MOST_POINTS = 2000
@@ -31,9 +31,9 @@ def loss_curve(model: Model | Comparison, ax: Axes | None = None, *, against: st
     ``against`` is "steps", "passes" or "seconds". A model has steps by default, and a comparison passes.
     """
     view, runs = View(against=against), runs_of(model)
-    (panel,) = style.axes_for(ax)
+    (panel,) = layout.axes_for(ax)
     draw_curves(panel, runs, view)
-    return style.figure_of(panel)
+    return layout.figure_of(panel)
 
 
 def draw_curves(

@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 
 from gradfit.arrays import Array
 from gradfit.losses import LogLinkLoss, SquaredHinge
-from gradfit.plot import style
-from gradfit.plot.lettering import shown
-from gradfit.plot.motion import Mover, follower
-from gradfit.plot.samples import Sample
+from gradfit.plot.data.samples import Sample
+from gradfit.plot.figures.motion import Mover, follower
+from gradfit.plot.look import style
+from gradfit.plot.look.lettering import shown
 
 _BINS = 10
 _ROC_POINTS = 400

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.lines import Line2D
 
 from gradfit.arrays import Array
-from gradfit.plot.samples import Sample
+from gradfit.plot.data.samples import Sample
 
 
 @dataclass(frozen=True, eq=False)

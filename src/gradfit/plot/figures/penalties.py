@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from gradfit.errors import InputError
 from gradfit.model.result import Model
 from gradfit.model.validation import Validation
-from gradfit.plot import style
-from gradfit.plot.lettering import shown
-from gradfit.plot.runs import one_model
+from gradfit.plot.data.runs import one_model
+from gradfit.plot.look import layout, style
+from gradfit.plot.look.lettering import shown
 
 _MOST_LINES = 200
 
@@ -21,7 +21,7 @@ _MOST_LINES = 200
 def penalty_path(model: Model, ax: Axes | None = None) -> Figure:
     """Each standardised coefficient as the penalty weakens. The largest at the chosen strength are named."""
     validation = _validation_of(model)
-    (panel,) = style.axes_for(ax)
+    (panel,) = layout.axes_for(ax)
     outputs, columns = validation.path.shape[1], len(validation.spreads)
     path = (validation.path[:, :, 1:] * validation.spreads).reshape(len(validation.strengths), -1)
     order = np.lexsort((-abs(path).max(axis=0), -abs(path[validation.chosen])))[:_MOST_LINES]
@@ -47,7 +47,7 @@ def penalty_path(model: Model, ax: Axes | None = None) -> Figure:
 def validation_curve(model: Model, ax: Axes | None = None) -> Figure:
     """The held-out loss at each strength, with its standard error."""
     validation = _validation_of(model)
-    (panel,) = style.axes_for(ax)
+    (panel,) = layout.axes_for(ax)
     strengths, loss, error = validation.strengths, validation.mean_loss, validation.loss_stderr
     panel.fill_between(strengths, loss - error, loss + error, color=style.BLUE, alpha=0.18, lw=0)
     panel.plot(strengths, loss, "o-", color=style.BLUE, lw=1.9, ms=3.5)
@@ -72,4 +72,4 @@ def _finish(ax: Axes, validation: Validation, title: str, caption: str, y_label:
     style.finish(
         ax, title, caption, f"{validation.penalty} on the standardised coefficients (weaker to the right)", y_label
     )
-    return style.figure_of(ax)
+    return layout.figure_of(ax)

@@ -9,8 +9,8 @@ from typing import Literal
 import numpy as np
 
 from gradfit.arrays import Array
+from gradfit.plot.data.terrain import Terrain
 from gradfit.plot.options import View
-from gradfit.plot.terrain import Terrain
 
 NODES = 200
 _LEAST_NODES = 41

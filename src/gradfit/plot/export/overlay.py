@@ -13,8 +13,8 @@ from matplotlib.lines import Line2D
 from PIL import Image
 
 from gradfit.arrays import Array
-from gradfit.plot.panels import Scene
-from gradfit.plot.replay import clock_text, moments, pixels, stage
+from gradfit.plot.export.replay import clock_text, moments, pixels, stage
+from gradfit.plot.figures.scenes import Scene
 
 DPI = 130
 _POINT = DPI / 72  # pixels

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from gradfit.comparison import Comparison
-from gradfit.model.atomic import replacing
 from gradfit.model.result import Model
+from gradfit.output.atomic import replacing
+from gradfit.plot.figures.scenes import scene_of
 from gradfit.plot.options import COMPARISON_FIGURES, MODEL_FIGURES, Range, View, file_format
-from gradfit.plot.panels import scene_of
 
 _DPI = 120
 
@@ -36,7 +36,7 @@ def save(
     scene = scene_of(model, name, View(axes, x_range, y_range, against), replayed=kind == "gif")
     with replacing(path) as file:
         if kind == "gif":
-            from gradfit.plot.replay import write_gif
+            from gradfit.plot.export.replay import write_gif
 
             write_gif(scene, file)
         else:

@@ -10,13 +10,13 @@ from matplotlib.figure import Figure
 
 from gradfit.comparison import Comparison
 from gradfit.model.result import Model
-from gradfit.plot import style
-from gradfit.plot.contours import draw_surface
-from gradfit.plot.curves import draw_curves
-from gradfit.plot.fits import draw_fit, panels_of
-from gradfit.plot.motion import Mover
+from gradfit.plot.data.runs import runs_of
+from gradfit.plot.figures.fit import draw_fit, panels_of
+from gradfit.plot.figures.loss_curve import draw_curves
+from gradfit.plot.figures.motion import Mover
+from gradfit.plot.figures.surface import draw_surface
+from gradfit.plot.look import layout, style
 from gradfit.plot.options import Range, View
-from gradfit.plot.runs import runs_of
 
 _SLOT, _HEIGHT = 5.0, 4.9  # inches for one panel, with its margins
 
@@ -45,8 +45,8 @@ def overview(
     """
     view = View(axes, x_range, y_range, against)
     if isinstance(model, Comparison):
-        return _comparison_overview(model, view, None if ax is None else style.axes_for(ax, 6), for_file=False)
-    return _descent(model, view, None if ax is None else style.axes_for(ax, 3), for_file=False).figure
+        return _comparison_overview(model, view, None if ax is None else layout.axes_for(ax, 6), for_file=False)
+    return _descent(model, view, None if ax is None else layout.axes_for(ax, 3), for_file=False).figure
 
 
 def scene_of(subject: Model | Comparison, name: str, view: View, replayed: bool = False) -> Scene:
@@ -55,42 +55,42 @@ def scene_of(subject: Model | Comparison, name: str, view: View, replayed: bool 
     models = list(runs.values())
     if name in ("surface", "loss"):
         (ax,) = _row(1)
-        return Scene(style.figure_of(ax), models, (draw_surface if name == "surface" else draw_curves)(ax, runs, view))
+        return Scene(layout.figure_of(ax), models, (draw_surface if name == "surface" else draw_curves)(ax, runs, view))
     if isinstance(subject, Comparison):
-        from gradfit.plot import races
+        from gradfit.plot.figures import races
 
         if name == "overview":
             return Scene(_comparison_overview(subject, view, None, for_file=True))
         pair = _row(2)
         if name == "race":
-            return Scene(style.figure_of(pair[0]), models, races.draw_race(pair, subject, view))
+            return Scene(layout.figure_of(pair[0]), models, races.draw_race(pair, subject, view))
         return Scene((races.rates if name == "rates" else races.scaling)(subject, pair))
     if name == "overview":
         return _descent(subject, view, None, for_file=True, replayed=replayed)
     if name == "fit":
         panels = _row(panels_of(subject))
-        return Scene(style.figure_of(panels[0]), models, draw_fit(panels, subject, replayed))
+        return Scene(layout.figure_of(panels[0]), models, draw_fit(panels, subject, replayed))
 
-    from gradfit.plot import bars, penalties
+    from gradfit.plot.figures import coefficients, penalties
 
     if name == "coefficients":
-        return Scene(bars.coefficients(subject, _row(1, bars.height_of(subject))[0]))
+        return Scene(coefficients.coefficients(subject, _row(1, coefficients.height_of(subject))[0]))
     draw: Callable[[Model, Axes], Figure] = penalties.penalty_path if name == "path" else penalties.validation_curve
     return Scene(draw(subject, _row(1)[0]))
 
 
-def _row(count: int, height: float = style.PANEL[1]) -> list[Axes]:
-    return style.new_row(count, height, for_file=True)
+def _row(count: int, height: float = layout.PANEL[1]) -> list[Axes]:
+    return layout.new_row(count, height, for_file=True)
 
 
 def _descent(model: Model, view: View, given: Sequence[Axes] | None, for_file: bool, replayed: bool = False) -> Scene:
     runs = runs_of(model)
     split = panels_of(model)
     if given is not None:
-        fit, (surface, curve) = style.axes_for(given[0], split), given[1:]
+        fit, (surface, curve) = layout.axes_for(given[0], split), given[1:]
     else:
         # Placed by hand: an automatic layout draws everything twice more, and takes longer than the rest together.
-        figure = style.new_figure(3 * _SLOT + 0.3, _HEIGHT, for_file, layout="none")
+        figure = layout.new_figure(3 * _SLOT + 0.3, _HEIGHT, for_file, layout="none")
 
         def place(left: float, bottom: float = 0.62, height: float = 3.5) -> Axes:
             width = figure.get_figwidth()
@@ -100,13 +100,13 @@ def _descent(model: Model, view: View, given: Sequence[Axes] | None, for_file: b
         surface, curve = place(5.8), place(11.3)
     movers = [*draw_fit(fit, model, replayed), *draw_surface(surface, runs, view), *draw_curves(curve, runs, view)]
     style.level_titles(fit[0], surface, curve)
-    return Scene(style.figure_of(surface), [model], movers)
+    return Scene(layout.figure_of(surface), [model], movers)
 
 
 def _comparison_overview(comparison: Comparison, view: View, given: Sequence[Axes] | None, for_file: bool) -> Figure:
-    from gradfit.plot import races
+    from gradfit.plot.figures import races
 
-    panels = given or list(style.new_figure(2 * style.PANEL[0], 3 * style.PANEL[1], for_file).subplots(3, 2).flat)
+    panels = given or list(layout.new_figure(2 * layout.PANEL[0], 3 * layout.PANEL[1], for_file).subplots(3, 2).flat)
     races.draw_race(panels[:2], comparison, view)
     races.rates(comparison, panels[2:4])
     return races.scaling(comparison, panels[4:])

@@ -13,12 +13,12 @@ from matplotlib.figure import Figure
 from gradfit.arrays import Array
 from gradfit.losses import LogLinkLoss, SquaredHinge
 from gradfit.model.result import Model
-from gradfit.plot import style
-from gradfit.plot.diagnostics import binned_means, draw_predictions, draw_ranking
-from gradfit.plot.lettering import number, shown
-from gradfit.plot.motion import Mover, follower
-from gradfit.plot.runs import destination, one_model, training_of
-from gradfit.plot.samples import Sample, sample_of
+from gradfit.plot.data.runs import destination, one_model, training_of
+from gradfit.plot.data.samples import Sample, sample_of
+from gradfit.plot.figures.diagnostics import binned_means, draw_predictions, draw_ranking
+from gradfit.plot.figures.motion import Mover, follower
+from gradfit.plot.look import layout, style
+from gradfit.plot.look.lettering import number, shown
 
 _DOTS = 2000
 _RANKED_ROWS = 40_000
@@ -31,9 +31,9 @@ def fit(model: Model, ax: Axes | Sequence[Axes] | None = None) -> Figure:
     With more columns there are two panels: predicted against actual and the residuals, or ROC and calibration.
     ``ax`` may then be a pair, and a single one is split.
     """
-    panels = style.axes_for(ax, panels_of(one_model(model)))
+    panels = layout.axes_for(ax, panels_of(one_model(model)))
     draw_fit(panels, model)
-    return style.figure_of(panels[0])
+    return layout.figure_of(panels[0])
 
 
 def panels_of(model: Model) -> int:

@@ -13,15 +13,15 @@ from gradfit.comparison import Comparison
 from gradfit.errors import InputError
 from gradfit.model.result import Model
 from gradfit.optimizers.textbook.frame import Landscape
-from gradfit.plot import style
-from gradfit.plot.contours import draw_surface
-from gradfit.plot.curves import draw_curves, excess_at
-from gradfit.plot.lettering import number
-from gradfit.plot.motion import Mover
+from gradfit.plot.data.planes import Plane, choose_plane, free_parameters, parameter_plane
+from gradfit.plot.data.runs import destination, run_name, runs_of
+from gradfit.plot.figures.loss_curve import draw_curves, excess_at
+from gradfit.plot.figures.motion import Mover
+from gradfit.plot.figures.surface import draw_surface
+from gradfit.plot.look import layout, style
+from gradfit.plot.look.lettering import number
 from gradfit.plot.options import Range, View
-from gradfit.plot.planes import Plane, choose_plane, free_parameters, parameter_plane
-from gradfit.plot.runs import destination, run_name, runs_of
-from gradfit.tables.cells import counted
+from gradfit.wording import counted
 
 _OUTCOMES = {
     "converged": ("o", style.GREEN),
@@ -43,7 +43,7 @@ def race(
     """Every optimizer's path on one surface, beside their loss curves."""
     view, panels = View(axes, x_range, y_range, against), _pair(comparison, ax)
     draw_race(panels, comparison, view)
-    return style.figure_of(panels[0])
+    return layout.figure_of(panels[0])
 
 
 def rates(comparison: Comparison, ax: Axes | Sequence[Axes] | None = None) -> Figure:
@@ -84,7 +84,7 @@ def rates(comparison: Comparison, ax: Axes | Sequence[Axes] | None = None) -> Fi
     if (ends >= 1e3 * starts[0]).any():
         caption += "; the highest points are off the scale"
     style.finish(panel, "Where each rate ended", caption, "Learning rate", panels[0].get_ylabel())
-    return style.figure_of(panel)
+    return layout.figure_of(panel)
 
 
 def scaling(comparison: Comparison, ax: Axes | Sequence[Axes] | None = None) -> Figure:
@@ -95,7 +95,7 @@ def scaling(comparison: Comparison, ax: Axes | Sequence[Axes] | None = None) -> 
         title = f"{name.capitalize()} columns" + (f": condition number {number(condition)}" if condition else "")
         plane = _own_plane(model, comparison.landscapes[name], scaled)
         draw_surface(panel, {run_name(model): model}, View(), plane, title, "true")
-    return style.figure_of(panels[0])
+    return layout.figure_of(panels[0])
 
 
 def draw_race(panels: Sequence[Axes], comparison: Comparison, view: View) -> list[Mover]:
@@ -109,7 +109,7 @@ def draw_race(panels: Sequence[Axes], comparison: Comparison, view: View) -> lis
 def _pair(comparison: Comparison, ax: Axes | Sequence[Axes] | None) -> list[Axes]:
     if not isinstance(comparison, Comparison):
         raise InputError(f"This figure is drawn from what compare returns, not from {type(comparison).__name__}.")
-    return style.axes_for(ax, 2)
+    return layout.axes_for(ax, 2)
 
 
 def _own_plane(model: Model, landscape: Landscape, scaled: bool) -> Plane:

@@ -12,13 +12,12 @@ from gradfit.arrays import Array, namespace
 from gradfit.blocks.block import Block
 from gradfit.dataset import Dataset
 from gradfit.errors import InputError
-from gradfit.inputs import array_dataset
+from gradfit.inputs.arrays import array_dataset
 from gradfit.losses import Loss
 from gradfit.objective.survey import FiniteCheck
 from gradfit.objective.targets import resolve_targets
 from gradfit.sources.base import Source
-from gradfit.tables.parts import PartSplit
-from gradfit.tables.split import check_holdout
+from gradfit.tables.training.split import PartSplit, check_holdout
 
 
 def with_held_out(

@@ -45,9 +45,8 @@ def array_dataset(
     block = Block(dense, sparse, y, row_values("weights", weights, rows), total_offset(offset, exposure, rows))
     columns = column_names(names, block.columns)
     name = getattr(target, "name", None)
-    return Dataset(
-        MemorySource([block]), columns, name if name and isinstance(name, str) else "y", labels, exposure is not None
-    )
+    name = name if name and isinstance(name, str) else "y"
+    return Dataset(MemorySource([block]), columns, name, labels, exposure is not None, offset=offset is not None)
 
 
 def column_names(names: Sequence[str] | None, columns: int) -> Sequence[str]:

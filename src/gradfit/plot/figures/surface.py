@@ -17,15 +17,15 @@ from matplotlib.patheffects import withStroke
 from gradfit.arrays import Array
 from gradfit.comparison import Comparison
 from gradfit.model.result import Model
-from gradfit.plot import style
-from gradfit.plot.lettering import number, power_of_ten, shown
-from gradfit.plot.motion import Mover, trail
+from gradfit.plot.data.planes import Plane, choose_plane
+from gradfit.plot.data.relief import NODES, Proportions, Relief, choose_window, relief_of
+from gradfit.plot.data.runs import destination, path_of, readable_rows, run_name, runs_of, spaced, training_of
+from gradfit.plot.data.terrain import Terrain
+from gradfit.plot.figures.motion import Mover, trail
+from gradfit.plot.look import layout, style
+from gradfit.plot.look.lettering import number, power_of_ten, shown
 from gradfit.plot.options import Range, View
-from gradfit.plot.planes import Plane, choose_plane
-from gradfit.plot.relief import NODES, Proportions, Relief, choose_window, relief_of
-from gradfit.plot.runs import destination, path_of, readable_rows, run_name, runs_of, spaced, training_of
-from gradfit.plot.terrain import Terrain
-from gradfit.tables.cells import counted
+from gradfit.wording import counted
 
 # Darker is deeper. Lightness alone carries the value, which leaves the hues to the paths.
 _WATER = LinearSegmentedColormap.from_list("water", ["#123c63", "#2f73a3", "#6fabcc", "#b7d7e6", "#f3f8fa"])
@@ -50,9 +50,9 @@ def surface(
     """
     view, runs = View(axes, x_range, y_range), runs_of(model)
     plane = plane_for(runs, view)
-    (panel,) = style.axes_for(ax)
+    (panel,) = layout.axes_for(ax)
     draw_surface(panel, runs, view, plane)
-    return style.figure_of(panel)
+    return layout.figure_of(panel)
 
 
 def plane_for(runs: Mapping[str, Model], view: View) -> Plane:

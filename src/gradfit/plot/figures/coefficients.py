@@ -11,9 +11,9 @@ from gradfit.arrays import Array
 from gradfit.errors import InputError
 from gradfit.model.result import Model
 from gradfit.optimizers.textbook.frame import textbook_scaling
-from gradfit.plot import style
-from gradfit.plot.lettering import make_literal, shown
-from gradfit.plot.runs import one_model
+from gradfit.plot.data.runs import one_model
+from gradfit.plot.look import layout, style
+from gradfit.plot.look.lettering import make_literal, shown
 
 MOST_ROWS = 20
 
@@ -26,9 +26,9 @@ def coefficients(model: Model, ax: Axes | None = None, *, scaled: bool | None = 
     """
     if most < 1:
         raise InputError(f"most must be 1 or more, not {most!r}.")
-    (panel,) = style.axes_for(ax, height=height_of(one_model(model), most))
+    (panel,) = layout.axes_for(ax, height=height_of(one_model(model), most))
     draw_coefficients(panel, model, scaled, most)
-    return style.figure_of(panel)
+    return layout.figure_of(panel)
 
 
 def height_of(model: Model, most: int = MOST_ROWS) -> float:

@@ -10,15 +10,15 @@ from importlib.resources import files
 from typing import Any
 
 from gradfit.comparison import Comparison
-from gradfit.model.atomic import replacing
 from gradfit.model.result import Model
 from gradfit.model.summary import outline
-from gradfit.plot.notebook import templates
+from gradfit.output.atomic import replacing
+from gradfit.plot.data.runs import runs_of
+from gradfit.plot.export.notebook import templates
+from gradfit.plot.export.overlay import DPI, data_address, replay_of
+from gradfit.plot.export.replay import stage
+from gradfit.plot.figures.scenes import scene_of
 from gradfit.plot.options import Range, View
-from gradfit.plot.overlay import DPI, data_address, replay_of
-from gradfit.plot.panels import scene_of
-from gradfit.plot.replay import stage
-from gradfit.plot.runs import runs_of
 
 _MOST_ROWS = 500
 _SCREEN_DPI = 90
@@ -39,7 +39,7 @@ def report(
     """
     view, first = View(axes, x_range, y_range, against), next(iter(runs_of(model).values()))
     content = _race(model, first, view) if isinstance(model, Comparison) else _fit(model, view)
-    script = (files("gradfit.plot") / "templates" / "replay.js").read_text(encoding="utf-8")
+    script = (files("gradfit.plot.export") / "templates" / "replay.js").read_text(encoding="utf-8")
     # The page's policy lets this one script run, and nothing be fetched.
     script_hash = f"sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}"
     page = templates().get_template("report.html").render(content, script=script, script_hash=script_hash)

@@ -1,0 +1,1 @@
+"""How results are written out: as text tables, as JSON, and to files that are whole or absent."""

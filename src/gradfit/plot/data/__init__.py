@@ -1,0 +1,1 @@
+"""The numbers behind the figures: paths, sampled rows, and the objective over a plane."""

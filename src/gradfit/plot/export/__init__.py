@@ -1,0 +1,1 @@
+"""Figures and tables as images, GIFs and HTML."""

@@ -1,0 +1,1 @@
+"""The figures, drawn on matplotlib axes. ``scenes`` puts them together by name."""

@@ -1,0 +1,1 @@
+"""What all the figures share: their axes, colours and lettering."""
