@@ -7,9 +7,9 @@ PyTorch gets the fewest iterations that reach the excess.
 """
 
 import argparse
-import time
 
 import numpy as np
+from timing import best_of
 
 import gradfit
 
@@ -70,15 +70,10 @@ def torch_lbfgs(torch, X, y, steps):
 
 
 def timed(solve, synchronize):
-    """The least of five times, after a run that compiles the kernels, and the answer."""
-    times = []
-    for _ in range(6):
-        synchronize()
-        began = time.perf_counter()
-        answer = solve()
-        synchronize()
-        times.append(time.perf_counter() - began)
-    return min(times[1:]), answer
+    """The least time, after a run that compiles the kernels, and the answer."""
+    answer = solve()
+    synchronize()
+    return best_of(lambda: (solve(), synchronize())), answer
 
 
 def main():
@@ -97,7 +92,7 @@ def main():
     X, y = make_rows(cupy, args.rows, args.columns)
     optimum, synchronize = mean_loss(cupy, X, y, newton(cupy, X, y)), cupy.cuda.Device().synchronize
     print(f"{args.rows:,} x {args.columns} float32 logistic on {name}")
-    print(f"{'one read of X':<16}{1000 * timed(X.sum, synchronize)[0]:8.1f} ms")
+    print(f"{'one read of X':<16}{1000 * timed(torch.from_dlpack(X).sum, synchronize)[0]:8.1f} ms")
 
     own, model = timed(lambda: gradfit.fit(X, y, tol=EXCESS), synchronize)
     excess = mean_loss(cupy, X, y, model.parameters[0]) / optimum - 1

@@ -164,5 +164,8 @@ cupy.cuda = SimpleNamespace(
     runtime=SimpleNamespace(getDeviceCount=lambda: DEVICES),
     get_current_stream=lambda: SimpleNamespace(synchronize=lambda: None),
 )
+cupy.random = SimpleNamespace(
+    default_rng=lambda seed: SimpleNamespace(random=_creator(np.random.default_rng(seed).random))
+)
 vars(cupy).update({name: _on_device(getattr(np, name)) for name in FUNCTIONS + UFUNCS})
 vars(cupy).update({name: _creator(getattr(np, name)) for name in CREATORS})

@@ -10,6 +10,7 @@ import numpy as np
 
 from gradfit.arrays import Array, namespace, to_host
 from gradfit.blocks.block import Block, csr, transposed
+from gradfit.blocks.compiled import kernels_for
 from gradfit.losses import Loss
 
 _TILE_VALUES = 1 << 18  # small enough for the cache, and large enough to hide Python's overhead
@@ -58,10 +59,9 @@ class Tile:
         self.y, self.weights, self.offset, self.rows = block.y, block.weights, block.offset, block.rows
         self.xp = xp = namespace(block.dense)
         width = block.dense.shape[1]
-        if compiled and width and xp is np:
-            from gradfit.blocks.kernels import standardised
-
-            self.dense = standardised(block.dense, scaling.centre, scaling.inverse_scale)
+        self._kernels = kernels_for(block.dense) if compiled else None
+        if self._kernels and width:
+            self.dense = self._kernels.standardised(block.dense, scaling.centre, scaling.inverse_scale)
         else:
             self.dense = xp.empty((block.rows, 1 + width), order="F")
             self.dense[:, 0] = 1.0
@@ -108,14 +108,16 @@ class Tile:
     def terms(self, loss: Loss, z: Array, y: Array | None = None) -> tuple[Array, Array, Array]:
         """``loss.terms`` for these rows, or for those of them with the targets ``y``."""
         y = self.y if y is None else y
-        if not self.compiled or self.xp is not np:
+        if not self._kernels or (len(z) > 1 and self.xp is not np):
             return loss.terms(z, y)
-        from gradfit.blocks import kernels
-
         if len(z) > 1:
-            return kernels.softmax_terms(z, y)
-        found = kernels.terms(loss.formula, loss.constant, z[0], y)
+            return self._kernels.softmax_terms(z, y)
+        found = self._kernels.terms(loss.formula, loss.constant, z[0], y)
         return found[0], found[1:2], found[2:]
+
+    def own(self, per_row: Array) -> Array:
+        """This tile's part of a vector over all the rows of its source."""
+        return self.xp.asarray(per_row[self.block.first :][: self.rows])
 
     def weighted(self, per_row: Array) -> Array:
         return per_row if self.weights is None else per_row * self.weights

@@ -12,6 +12,7 @@ import numpy as np
 from gradfit.arrays import EPSILON, Array, to_host
 from gradfit.blocks.block import Block
 from gradfit.blocks.columns import select_columns
+from gradfit.blocks.compiled import kernels_for
 from gradfit.blocks.tile import Scaling, Tile, tiles
 from gradfit.losses import Loss
 from gradfit.sources.base import Source, T, add
@@ -181,14 +182,15 @@ def _intercept_value(block: Block, loss: Loss, theta: Array, large: bool) -> flo
 
 
 def _evaluate_large(block: Block, scaling: Scaling, loss: Loss, theta: Array, flat: bool) -> tuple[float, Array]:
-    if loss.outputs > 1 or not isinstance(block.dense, np.ndarray):
+    kernels = kernels_for(block.dense)
+    if loss.outputs > 1 or not kernels:
         if flat:
             return _intercept_value(block, loss, theta, True), np.zeros(0)
         # Several scores a row make a matrix product, which BLAS does best on tiles that stay in the cache.
         return _over_tiles(block, scaling, True, (loss.outputs, theta.size), _evaluate, (loss, theta))
 
-    from gradfit.blocks.kernels import fused_pass
-
     coef = theta[0, 1:] * scaling.inverse_scale
-    value, slope, gradient = fused_pass(block, loss.formula, loss.constant, scaling.centre, theta[0, 0], coef, flat)
+    value, slope, gradient = kernels.fused_pass(
+        block, loss.formula, loss.constant, scaling.centre, theta[0, 0], coef, flat
+    )
     return value, np.concatenate([[slope], gradient * scaling.inverse_scale])[None]

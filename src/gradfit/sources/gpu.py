@@ -1,4 +1,4 @@
-"""Rows in a GPU's memory. The engine's array code runs on them through CuPy, and only its sums come back."""
+"""Rows in a GPU's memory. The engine runs on them through CuPy, and only its sums come back."""
 
 from __future__ import annotations
 
@@ -24,11 +24,14 @@ def is_gpu_array(data: Any) -> bool:
 
 
 class GpuSource(Source):
-    """One dense block. X keeps its own type, and each tile of it is widened to float64 as it is used."""
+    """One dense block. X keeps its own type, and its values are widened to float64 as they are used."""
+
+    speed = 200.0
 
     def __init__(self, block: Block) -> None:
         self.block = block
         self.rows, self.columns, self.entries = block.rows, block.columns, block.entries
+        self.spare_bytes = max(Source.spare_bytes, block.dense.nbytes // 4)
 
     def reduce(self, task: Callable[..., T], *args: Any, merge: Callable[[T, T], T] = add) -> T:
         with self.block.dense.device:  # CuPy makes new arrays on the current device, which may be another

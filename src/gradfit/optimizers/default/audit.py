@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gradfit.arrays import Array, to_host
+from gradfit.arrays import Array
 from gradfit.blocks.tile import Tile
 from gradfit.objective.curvature import LossCurvature, relative_moves
 from gradfit.optimizers.default.sampling import Sample, leverage
@@ -48,11 +48,11 @@ def _audit(
     squares = float((slope_change * moves).sum())
 
     if chance is not None:
-        moves = moves / chance[tile.block.first :][: tile.rows]  # a drawn row must do the work of those it stands for
+        moves = moves / tile.own(chance)  # a drawn row must do the work of those it stands for
     # Just short of the step, which may end exactly on a kink in the loss.
     fading = now.at_scores(tile, z + 0.99 * moves) < _KEPT_CURVATURE * h
     fades = faded | fading & (abs(moves) > 1e-10 * (abs(z) + abs(tile.y)))
-    rows = np.flatnonzero(to_host(fades.any(axis=0)))
+    rows = np.flatnonzero(fades.any(axis=0))
     if not len(rows):
         return squares, 0.0
     return squares, float((leverage(old_h[:, rows], tile.take(rows).dot(probes)) * fades[:, rows]).sum())

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from gradfit.objective import Objective
 
 _FLOPS_PER_UNIT = 12  # multiply-adds that BLAS does in that time
+_DRAW = 25  # choosing a row for a sample
 _CALL = 100_000  # Python's overhead for any pass
 
 
@@ -27,14 +28,15 @@ class Costs:
         outputs, width = self.objective.shape
         sparse = 2.0 if self._per_row < width else 1.0
         per_row = self._per_row * sparse * (1 if outputs == 1 else 2 + outputs / 4) + 15 * outputs**1.3
-        return _CALL + rows * per_row + 20 * outputs * width
+        return _CALL + rows * per_row / self.objective.source.speed + 20 * outputs * width
 
     def whitening(self, rows: float) -> float:
         outputs, width = self.objective.shape
         speed = 1 if self._per_row < width else _FLOPS_PER_UNIT
         gram = max(1, math.comb(outputs, 2)) * (self._per_row**2 / 2 / speed + 2 * self._per_row)
         factorisations = 6 if self.objective.has_lasso else 1  # an active set changes several times in each step
-        return 2 * self.one_pass(rows) + rows * gram + factorisations * (outputs * width) ** 3 / _FLOPS_PER_UNIT
+        factoring = factorisations * (outputs * width) ** 3 / _FLOPS_PER_UNIT
+        return 2 * self.one_pass(rows) + rows * gram / self.objective.source.speed + factoring
 
     def row_space(self) -> float:
         source = self.objective.source
@@ -57,7 +59,7 @@ class Costs:
         while size >= max(2.5 * dimension, 2000):
             # Each pass cuts the excess by about the ratio of rows to columns.
             passes = math.ceil(math.log(8 / tol) / math.log(size / dimension))
-            cost = passes * whole + builds * self.whitening(size) + 10 * self.one_pass(size)
+            cost = passes * whole + builds * self.whitening(size) + 10 * self.one_pass(size) + _DRAW * size
             best = min(best, (cost, int(size)))
             size /= 1.2
         return best[1]

@@ -54,4 +54,4 @@ def _scores(tile: Tile, directions: Array) -> list[Array]:
 
 
 def _column_sums(tile: Tile, per_row: Array) -> Array:
-    return tile.tdot(tile.xp.asarray(per_row[tile.block.first :][: tile.rows]))
+    return tile.tdot(tile.own(per_row))

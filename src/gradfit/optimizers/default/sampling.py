@@ -11,7 +11,7 @@ from gradfit.blocks.tile import Tile
 from gradfit.objective import Objective
 from gradfit.objective.curvature import LossCurvature, relative_moves
 from gradfit.optimizers.default.whitening import Whitening
-from gradfit.sources.memory import MemorySource
+from gradfit.sources.samples import reweighted_rows
 
 _PROBES = 4
 
@@ -41,7 +41,8 @@ def uniform_sample(objective: Objective, size: int, rng: np.random.Generator) ->
         return Sample(objective)
     # One row from each of equal stretches, which also spreads them over sorted data.
     edges = np.arange(size + 1) * total // size
-    return _gather(objective, rng.integers(edges[:-1], edges[1:]), 1 / np.diff(edges))
+    lengths = np.diff(edges)
+    return _gather(objective, edges[:-1] + (rng.random(size) * lengths).astype(np.intp), 1 / lengths)
 
 
 def importance_sample(
@@ -106,9 +107,7 @@ def leverage(h: Array, moves: Array) -> Array:
 
 
 def _gather(objective: Objective, rows: Array, chance: Array) -> Sample:
-    block = objective.source.take(rows)
-    block = replace(block, weights=(1.0 if block.weights is None else block.weights) / chance)
-    return Sample(objective.on(MemorySource([block])), rows, chance)
+    return Sample(objective.on(reweighted_rows(objective.source, rows, chance)), rows, chance)
 
 
 def _total_slope(tile: Tile, curvature: LossCurvature) -> float:
@@ -123,11 +122,11 @@ def _draw(
     if len(probes):
         chance += rates[1] * leverage(tile.weighted(curvature.floored(value, slope, h)), tile.dot(probes)).sum(axis=0)
     chance += rates[0] if tile.weights is None else rates[0] * (tile.weights > 0)
-    chance = np.nan_to_num(to_host(chance), nan=np.inf)
-    drawn = np.flatnonzero(np.random.default_rng([seed, tile.block.first]).random(tile.rows) < chance)
-    return [(tile.block.first + drawn, chance[drawn])]
+    # Written so that a row which overflowed to NaN is drawn.
+    drawn = np.flatnonzero(~(tile.xp.random.default_rng([seed, tile.block.first]).random(tile.rows) >= chance))
+    return [(tile.block.first + to_host(drawn), np.fmin(to_host(chance[drawn]), np.inf))]
 
 
 def _count_lucky(tile: Tile, curvature: LossCurvature, probes: Array, chance: Array, limit: float) -> int:
     dominant = leverage(curvature.at(tile), tile.dot(probes)).max(axis=0) > limit
-    return int((dominant & (chance[tile.block.first :][: tile.rows] < 0.3)).sum())
+    return int((dominant & (tile.own(chance) < 0.3)).sum())
