@@ -17,13 +17,14 @@ from gradfit.inputs import array_dataset, coded_target, column_names, row_values
 from gradfit.sources.base import Source
 from gradfit.sources.gpu import GpuSource, is_gpu_array, uploaded
 from gradfit.sources.memory import MemorySource
+from gradfit.wording import option
 
 
 def check_device(device: Any) -> int | None:
     """The number of the GPU that ``device`` names, or None for the CPU. Raises InputError if it isn't there."""
     match = re.fullmatch(r"cpu|cuda(?::([0-9]{1,4}))?", str(device).strip().lower())
     if not match:
-        raise InputError(f'--device must be "cpu", "cuda", or "cuda:N" for the GPU numbered N, not {device!r}.')
+        raise InputError(f'{option("device")} must be "cpu", "cuda", or "cuda:N" for GPU number N, not {device!r}.')
     if match[0] == "cpu":
         return None
     cupy = _cupy()
@@ -31,7 +32,7 @@ def check_device(device: Any) -> int | None:
         count = cupy.cuda.runtime.getDeviceCount()
         number = int(match[1]) if match[1] else cupy.cuda.Device().id
     except RuntimeError as error:  # no driver, or no device
-        raise InputError(f"--device {device} was asked for, but CUDA finds no GPU here ({error}).") from None
+        raise InputError(f"{option('device', device)} was asked for, but CUDA finds no GPU here ({error}).") from None
     if number >= count:
         raise InputError(f"There is no GPU {number}: CUDA finds {count}, numbered from 0.")
     return number

@@ -13,6 +13,7 @@ from gradfit.dataset import Dataset
 from gradfit.errors import InputError
 from gradfit.losses import LOSSES, Logistic, LogLinkLoss, Loss, Poisson, Softmax, Squared
 from gradfit.sources.base import Source
+from gradfit.wording import option
 
 MAX_CLASSES = 10_000
 _SAFE_RANGE = 1e-140, 1e140  # squares of anything beyond would leave float64
@@ -125,7 +126,7 @@ def _classes(dataset: Dataset, loss: Loss, values: Array) -> tuple[Loss, tuple[A
         raise InputError(
             f"{name!r} has one class only ({classes[0]!r}) in the rows used, and a classifier needs two. "
             + "".join(f"{note} " for note in dataset.notes if note.startswith("Dropped"))
-            + 'For a number, ask for loss="squared".'
+            + f"For a number, ask for {option('loss', 'squared')}."
         )
     if isinstance(loss, Softmax):
         return Softmax(len(classes)), classes

@@ -13,6 +13,7 @@ from gradfit.optimizers.default.separation import Escape
 from gradfit.optimizers.rules import Rule
 from gradfit.optimizers.textbook.frame import Landscape
 from gradfit.optimizers.textbook.rates import batch_noise
+from gradfit.wording import option
 
 Status = Literal["converged", "unfinished", "diverged", "no_optimum"]
 _CLOSE = 1e-4  # a gap that changes no prediction noticeably
@@ -52,8 +53,9 @@ def no_optimum_message(problem: Problem, escape: Escape) -> str:
         cause = f"separate{verb} the classes in {rows}"
     return (
         f"No optimum exists: {subject} {cause}, so the loss falls for ever as the coefficients grow. "
-        "The model still predicts, but those coefficients' sizes mean nothing. Add a small penalty such as l2=1e-4, "
-        "pool rare levels with min_count, or leave out a column that gives the answer away."
+        "The model still predicts, but those coefficients' sizes mean nothing. Add a small penalty such as "
+        f"{option('l2', '1e-4')}, pool rare levels with {option('min_count')}, or leave out a column that gives the "
+        "answer away."
     )
 
 
@@ -61,7 +63,7 @@ def stalled_message(gap: float, steps: int) -> str:
     return (
         f"Stopped after {steps:,} steps without proof of the optimum. The gap is estimated at {gap:.1e}, and may be "
         "more. The columns may be too nearly dependent, or there may be no optimum. Add a small penalty "
-        "such as l2=1e-6, remove redundant columns, or raise tol."
+        f"such as {option('l2', '1e-6')}, remove redundant columns, or raise tol."
     )
 
 
@@ -73,8 +75,9 @@ def swamped_message(columns: Sequence[str]) -> str:
 
 
 def diverged_message(problem: Problem, rule: Rule, lr: float, step: int, landscape: Landscape) -> str:
-    remedy = 'Use a smaller lr or lr="auto"' + ("." if rule.scale else ", or scale the columns with scale=True.")
-    opening = f"Diverged: at lr={lr:.3g} the objective had blown up by step {max(step, 1):,}."
+    scaling = "" if rule.scale else f", or scale the columns with {option('scale', True)}"
+    remedy = f"Use a smaller lr or {option('lr', 'auto')}{scaling}."
+    opening = f"Diverged: at {option('lr', f'{lr:.3g}')} the objective had blown up by step {max(step, 1):,}."
     return f"{opening} {_shape(problem, rule, landscape)} {remedy}"
 
 
@@ -88,15 +91,16 @@ def unfinished_message(
     noisy: bool,
     landscape: Landscape | None,
 ) -> str:
-    reason = "when a step was under step_tol" if settled else "at the last epoch"
+    reason = f"when a step was under {option('step_tol')}" if settled else "at the last epoch"
     opening = f"Stopped {reason}, after {step:,} steps, with the objective a relative {gap:.1e} above its optimum."
     if settled:
-        remedy = "lower step_tol"
+        remedy = f"lower {option('step_tol')}"
     elif noisy:
-        opening += f" It is at the noise floor of lr={lr:.3g}."
-        remedy = 'use a smaller lr, schedule="sqrt"' + (" or a larger batch_size" if rule.batch_size else "")
+        opening += f" It is at the noise floor of {option('lr', f'{lr:.3g}')}."
+        larger = f" or a larger {option('batch_size')}" if rule.batch_size else ""
+        remedy = f"use a smaller lr, {option('schedule', 'sqrt')}{larger}"
     else:
-        remedy = "run more epochs" + ("" if rule.scale else ", scale the columns with scale=True")
+        remedy = "run more epochs" + ("" if rule.scale else f", scale the columns with {option('scale', True)}")
     closeness = " That is very close, and fine for most uses." if gap <= _CLOSE else ""
     shape = "" if landscape is None else f" {_shape(problem, rule, landscape)}"
     return f"{opening}{closeness}{shape} To go further, {remedy}, or use the default optimizer."

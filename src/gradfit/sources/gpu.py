@@ -11,6 +11,7 @@ import numpy as np
 from gradfit.blocks.block import Block
 from gradfit.errors import InputError
 from gradfit.sources.base import Source, T, add
+from gradfit.wording import option
 
 _DLPACK_GPUS = (2, 13)  # CUDA memory, and CUDA managed memory
 _UPLOAD_VALUES = 1 << 22
@@ -60,7 +61,7 @@ def uploaded(source: Source, cupy: Any, device: int) -> GpuSource:
         size = source.rows * source.columns * dtype.itemsize
         raise InputError(
             f"{source.rows:,} rows of {source.columns:,} dense columns take {size / 1e9:,.1f} GB, and the GPU hasn't "
-            "that much free. Leave out --device."
+            f"that much free. Leave out {option('device')}."
         ) from None
     source.reduce(_upload, whole, cupy)
     return GpuSource(whole)
