@@ -16,9 +16,9 @@ from gradfit.errors import InputError
 from gradfit.losses import Huber, Loss
 from gradfit.model.result import Model, Training
 from gradfit.objective.problem import Problem, pose
-from gradfit.optimizers.default.descent import Verdict
 from gradfit.optimizers.driver import optimise
 from gradfit.optimizers.huber import with_threshold
+from gradfit.optimizers.newton import Findings
 from gradfit.optimizers.outcome import Callback, Outcome
 from gradfit.optimizers.rules import Rule
 from gradfit.optimizers.status import listed
@@ -61,10 +61,10 @@ class Settings:
 
 def solve(dataset: Dataset, settings: Settings) -> Model:
     """Fit, without warning of the status."""
-    return solve_with_verdict(dataset, settings)[0]
+    return solve_with_findings(dataset, settings)[0]
 
 
-def solve_with_verdict(dataset: Dataset, settings: Settings) -> tuple[Model, Verdict | None]:
+def solve_with_findings(dataset: Dataset, settings: Settings) -> tuple[Model, Findings | None]:
     """Also gives what the default optimizer knew at its end, for online learning to carry on from."""
     # A trial step may overflow, which the optimizers see as an infinite value.
     with np.errstate(all="ignore"), single_threaded_blas if dataset.source.is_large else contextlib.nullcontext():
@@ -88,7 +88,7 @@ def solve_with_verdict(dataset: Dataset, settings: Settings) -> tuple[Model, Ver
     model = _model(dataset, settings, problem, outcome)
     if tuned:
         model = replace(model, validation=tuned.validation, notes=model.notes + tuned.notes)
-    return model, verdict
+    return model, verdict and Findings.of(verdict)
 
 
 def _model(dataset: Dataset, settings: Settings, problem: Problem, outcome: Outcome) -> Model:

@@ -143,6 +143,23 @@ def test_very_wide_sparse_rows(l1_ratio):
     assert len(pickle.dumps(estimator)) < 100 * columns
 
 
+def test_a_long_last_step_cant_spoil_the_model(diabetes, misleading_steps):
+    misleading_steps()
+    assert excess("logistic", Classifier(), diabetes[0], diabetes[1] > 140, 221) < 0.01
+
+
+@pytest.mark.parametrize("columns", [3, 1100])
+def test_converged_never_outlives_its_fit(columns):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(60, columns)), rng.normal(size=60)
+    estimator = Regressor(alpha=1).fit(X, y)
+    assert estimator.status_ == "converged"
+    assert estimator.partial_fit(X, y).status_ == "unfinished"
+    with pytest.raises(InputError):
+        estimator.fit(X, y).fit(X * np.nan, y)
+    assert not hasattr(estimator, "status_")
+
+
 def test_pickling_and_refused_chunks_change_nothing(diabetes):
     X, y = diabetes[0], np.where(diabetes[1] > 140, "high", "low")
     steady = streamed(Classifier(), X, y, 221)

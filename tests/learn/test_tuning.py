@@ -76,6 +76,27 @@ def test_the_curve_matches_on_wide_sparse_rows(penalty, grid):
     np.testing.assert_allclose(validation.mean_loss, plain_curve(X, y, "squared", validation), rtol=5e-3)
 
 
+def test_wide_rows_stop_soon_after_the_turn():
+    rng = np.random.default_rng(0)
+    X = scipy.sparse.random_array((1500, 2500), density=0.01, format="csr", rng=rng)
+    y = 3 * X @ rng.normal(size=2500) > rng.logistic(size=1500)
+    model = gradfit.fit(X, y, l2="auto")
+    curve = model.validation
+    whole = plain_curve(X, y, "logistic", curve)
+    np.testing.assert_allclose(curve.mean_loss, whole, rtol=5e-3)
+    assert curve.chosen == whole.argmin() >= len(whole) - 4
+    assert model.passes < 5 * 8 * len(whole)
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson", "softmax"])
+def test_a_long_last_step_cant_spoil_a_fold(diabetes, loss, misleading_steps):
+    X, y = diabetes[0], np.digitize(diabetes[1], [100, 200])
+    expected = gradfit.fit(X, y, loss=loss, l2=Auto(np.geomspace(1, 1e-6, 13))).validation
+    misleading_steps()
+    found = gradfit.fit(X, y, loss=loss, l2=Auto(expected.strengths)).validation
+    np.testing.assert_allclose(found.mean_loss, expected.mean_loss, rtol=2e-3)
+
+
 @pytest.mark.parametrize("loss", ["huber", "tweedie"])
 @pytest.mark.parametrize("options", [{"l1": "auto"}, {"l2": "auto", "l1": 0.1}, {"l1": "auto", "l2": "auto"}])
 def test_what_was_chosen_refits_the_same_model(diabetes, loss, options):

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from gradfit.arrays import Array
 from gradfit.errors import InputError
-from gradfit.model import prediction
+from gradfit.model import scores
 from gradfit.model.result import Model
 from gradfit.output.atomic import replacing
 from gradfit.output.text import printable
@@ -48,12 +48,12 @@ def output_table(model: Model, kept: dict[str, Any], z: Array) -> pa.Table:
     """The kept columns, the prediction, and each class's probability. A row without a score has nulls."""
     known = ~np.isnan(z[0])
     if model.classes is None:
-        own = {"prediction": _from_numpy(prediction.means(model, z), known)}
+        own = {"prediction": _from_numpy(scores.means(model.loss_function, z), known)}
     else:
-        codes = _from_numpy(prediction.class_codes(z), known)
+        codes = _from_numpy(scores.class_codes(z), known)
         own = {"prediction": _labels(model.classes).take(codes)}
-        if prediction.gives_probabilities(model):
-            for label, chances in zip(model.classes, prediction.probabilities(model, z), strict=True):
+        if scores.gives_probabilities(model.loss_function):
+            for label, chances in zip(model.classes, scores.probabilities(z), strict=True):
                 own[f"probability_{label}"] = _from_numpy(chances, known)
     columns = dict(kept)
     for name, values in own.items():

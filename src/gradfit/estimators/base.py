@@ -23,12 +23,12 @@ from gradfit.errors import DivergedError, InputError
 from gradfit.inputs import NumberedNames, matrix_parts, row_values
 from gradfit.losses import Loss
 from gradfit.model.result import Model
-from gradfit.model.scores import scores
+from gradfit.model.scores import Finish, predicted
 from gradfit.objective.survey import FiniteCheck
 from gradfit.online import Summary, learn, summary_of_fit
 from gradfit.optimizers.history import History
 from gradfit.optimizers.rules import Rule
-from gradfit.solve import Settings, solve_with_verdict
+from gradfit.solve import Settings, solve_with_findings
 from gradfit.sources.memory import MemorySource
 from gradfit.sources.threads import using_threads
 from gradfit.tuning import is_auto
@@ -98,7 +98,7 @@ class LinearEstimator(BaseEstimator):
     def _start(self) -> Array | None:
         """Where a warm start would begin. The last fit is forgotten, so that one that fails leaves nothing stale."""
         start = self._parameters if self.warm_start and hasattr(self, "coef_") else None
-        for name in ("coef_", "intercept_", "model_", "_summaries"):
+        for name in ("coef_", "intercept_", "model_", "status_", "message_", "n_iter_", "_summaries"):
             self.__dict__.pop(name, None)
         return start
 
@@ -112,10 +112,10 @@ class LinearEstimator(BaseEstimator):
         for y, own in zip(targets, starts, strict=True):
             dataset = Dataset(MemorySource([Block(dense, sparse, y, weights)]), self._names)
             with using_threads(self._threads()), np.errstate(all="ignore"):
-                model, verdict = self._solved(dataset, settings, own)
+                model, findings = self._solved(dataset, settings, own)
                 assert model.training is not None
                 anchor = model.training.optimum if model.status == "diverged" else model.parameters
-                summaries.append(summary_of_fit(model.training.problem, anchor, verdict))
+                summaries.append(summary_of_fit(model.training.problem, anchor, findings))
             models.append(replace(model, training=None, history=_shortened(model.history.known())))
 
         worst = max(models, key=lambda model: (model.status == "diverged", model.status != "converged"))
@@ -132,7 +132,7 @@ class LinearEstimator(BaseEstimator):
             rule = settings.optimizer and replace(settings.optimizer, start=start[0] if len(start) == 1 else start)
             settings = replace(settings, start=start, optimizer=rule)
         try:
-            return solve_with_verdict(dataset, settings)
+            return solve_with_findings(dataset, settings)
         except InputError:
             self._require_finite(dataset.source)
             raise
@@ -165,8 +165,7 @@ class LinearEstimator(BaseEstimator):
         self.status_, self.n_iter_ = "unfinished", 1
         self.message_ = f"Learned from {summaries[0].rows:,} rows, seen once each. Only fit can confirm an optimum."
 
-    def _scores(self, X: Any) -> Array:
-        """(outputs, rows)"""
+    def _predicted(self, X: Any, finish: Finish) -> Array:
         check_is_fitted(self)
         if getattr(self, "status_", None) == "diverged":
             raise DivergedError(f"This model can't predict. {self.message_}")
@@ -174,7 +173,7 @@ class LinearEstimator(BaseEstimator):
         block, parameters = Block(dense, sparse, np.empty(len(dense))), self._parameters
         try:
             with using_threads(self._threads()):
-                return scores(block, parameters, NumberedNames(block.columns))
+                return predicted(block, parameters, NumberedNames(block.columns), finish)
         except InputError:
             self._require_finite(MemorySource([block]))
             raise

@@ -16,6 +16,7 @@ from gradfit.arrays import Array
 from gradfit.errors import InputError
 from gradfit.estimators.base import LinearEstimator, checked_weights
 from gradfit.losses import Logistic, Loss, Softmax, SquaredHinge
+from gradfit.model import scores
 from gradfit.optimizers.rules import Rule
 
 _LOSSES = "logistic", "softmax", "log_loss", "squared_hinge"
@@ -99,12 +100,11 @@ class Classifier(ClassifierMixin, LinearEstimator):
 
     def decision_function(self, X: Any) -> Array:
         """The scores: (rows,) in favour of ``classes_[1]`` for two classes, and otherwise (rows, classes)."""
-        z = self._scores(X)
-        return z[0] if len(z) == 1 else z.T
+        return scores.by_row(self._predicted(X, scores.as_they_are))
 
     def predict(self, X: Any) -> Array:
-        z = self._scores(X)
-        return self.classes_[(z[0] > 0).astype(np.intp) if len(z) == 1 else z.argmax(axis=0)]
+        codes = self._predicted(X, scores.class_codes)
+        return self.classes_[codes]
 
     def _gives_probabilities(self) -> bool:
         return self.loss != "squared_hinge"
@@ -112,18 +112,11 @@ class Classifier(ClassifierMixin, LinearEstimator):
     @available_if(_gives_probabilities)
     def predict_proba(self, X: Any) -> Array:
         """(rows, classes), in the order of ``classes_``."""
-        z = self._class_scores(X)
-        with np.errstate(invalid="ignore", over="ignore"):
-            return Softmax(len(z)).mean(z).T
+        return self._predicted(X, scores.probabilities).T
 
     @available_if(_gives_probabilities)
     def predict_log_proba(self, X: Any) -> Array:
-        z = self._class_scores(X)
-        return (z - np.logaddexp.reduce(z, axis=0)).T
-
-    def _class_scores(self, X: Any) -> Array:
-        z = self._scores(X)
-        return np.concatenate([np.zeros_like(z), z]) if len(z) == 1 else z
+        return self._predicted(X, scores.log_probabilities).T
 
     def _posed(self, classes: Array, codes: Array) -> tuple[Loss, list[Array]]:
         """The loss, and the target of each model."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from gradfit.errors import InputError
 from gradfit.estimators.base import LinearEstimator, checked_weights
 from gradfit.inputs import row_values
 from gradfit.losses import LOSSES, LogLinkLoss, Loss
+from gradfit.model.scores import means
 
 _LOSSES = {name: loss for name, loss in LOSSES.items() if not loss.classifies} | {"squared_error": LOSSES["squared"]}
 
@@ -52,9 +54,8 @@ class Regressor(RegressorMixin, LinearEstimator):
 
     def predict(self, X: Any) -> Array:
         """The mean of the target."""
-        z = self._scores(X)[0]
-        with np.errstate(over="ignore"):
-            return (self._summaries[0].loss if hasattr(self, "_summaries") else self._loss()).mean(z)
+        loss = self._summaries[0].loss if hasattr(self, "_summaries") else self._loss()
+        return self._predicted(X, partial(means, loss))
 
     def _keep(self, parameters: Array) -> None:
         self.coef_, self.intercept_ = parameters[0, 1:].copy(), parameters[0, 0]

@@ -12,7 +12,7 @@ from gradfit.arrays import Array, namespace, to_host
 from gradfit.blocks.block import Block
 from gradfit.blocks.tile import Tile
 from gradfit.losses import LogLinkLoss, Loss
-from gradfit.model.prediction import class_codes, gives_probabilities
+from gradfit.model.scores import class_codes, gives_probabilities
 from gradfit.objective import Objective
 from gradfit.sources.memory import MemorySource
 from gradfit.sources.threads import ordered_map
@@ -58,7 +58,7 @@ def measure(model: Model) -> tuple[Metrics | None, Metrics | None]:
         with np.errstate(all="ignore"):
             if model.classes is None:
                 return _of_numbers(rows, judge, float(training.problem.targets.start[0]))
-            return _of_classes(rows, judge, len(model.classes), gives_probabilities(model))
+            return _of_classes(rows, judge, len(model.classes), gives_probabilities(model.loss_function))
 
     if dataset.held_out is None:
         return on(objective, None), None

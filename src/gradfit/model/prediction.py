@@ -16,8 +16,8 @@ from gradfit.blocks.block import Block
 from gradfit.errors import DataWarning, DivergedError, InputError
 from gradfit.gpu import gpu_block, in_main_memory
 from gradfit.inputs import NumberedNames, matrix_parts, row_values
-from gradfit.losses import Logistic, LogLinkLoss, Softmax
-from gradfit.model.scores import scores
+from gradfit.losses import LogLinkLoss
+from gradfit.model.scores import Finish, as_they_are, predicted
 from gradfit.sources.gpu import is_gpu_array
 from gradfit.tables import EncodedRows, Encoding, ReadOptions, encode_rows, is_table
 from gradfit.tables.encoding.features import Number, offset_of
@@ -67,24 +67,30 @@ class Tally:
         return found
 
 
-def all_scores(model: Model, data: Any, offset: Any, exposure: Any, read_options: dict[str, Any]) -> Array:
-    """(outputs, rows), with NaN for the rows that can't be predicted."""
-    if is_table(data):
-        tally, parts = Tally(), []
-        for batch, part in table_scores(model, data, ReadOptions(**read_options), offset=offset, exposure=exposure):
-            tally.add(batch)
-            parts.append(part)
-        z = np.concatenate(parts, axis=1)
-        for sentence in tally.sentences(model):
-            warnings.warn(sentence, DataWarning, stacklevel=3)
-        offset, exposure = (None if isinstance(given, str) else given for given in (offset, exposure))
-    else:
+def predictions(
+    model: Model, finish: Finish, data: Any, offset: Any, exposure: Any, read_options: dict[str, Any]
+) -> Array:
+    """``finish`` of the scores, which are NaN for the rows of a table that can't be predicted."""
+    if not is_table(data):
         if read_options:
             raise InputError(f"{next(iter(read_options))} is for files, but the data is an array.")
         _require_ready(model, offset, exposure)
-        z = _array_scores(model, data)
-    shift = _shift(offset, exposure, z.shape[1])
-    return z if shift is None else z + shift
+        block = _array_block(model, data)
+        if offset is not None or exposure is not None:
+            block = replace(block, offset=_shift(offset, exposure, block.rows))
+        return predicted(block, model.parameters, model.column_names, finish)
+
+    # Values given beside a table can't be matched to its rows until those have all been counted.
+    beside = [None if isinstance(given, str) else given for given in (offset, exposure)]
+    at_once = all(given is None for given in beside)
+    tally, parts = Tally(), []
+    for batch, z in table_scores(model, data, ReadOptions(**read_options), offset=offset, exposure=exposure):
+        tally.add(batch)
+        parts.append(finish(z) if at_once else z)
+    for sentence in tally.sentences(model):
+        warnings.warn(sentence, DataWarning, stacklevel=3)
+    whole = np.concatenate(parts, axis=-1)
+    return whole if at_once else finish(whole + _shift(beside[0], beside[1], tally.rows))
 
 
 def table_scores(
@@ -107,35 +113,9 @@ def table_scores(
             encoding = replace(encoding, **{role: given if isinstance(given, str) else None})
     size = _SCORES_AT_ONCE // len(model.parameters)
     for batch in (part for whole in encode_rows(encoding, data, options, keep) for part in whole.cut(size)):
-        z = scores(batch.block, model.parameters, model.column_names)
+        z = predicted(batch.block, model.parameters, model.column_names, as_they_are)
         z[:, batch.unusable] = np.nan
         yield batch, z
-
-
-def means(model: Model, z: Array) -> Array:
-    with np.errstate(over="ignore"):
-        return model.loss_function.mean(z[0])
-
-
-def class_codes(z: Array) -> Array:
-    return (z[0] > 0).astype(np.intp) if len(z) == 1 else z.argmax(axis=0)
-
-
-def labels(classes: tuple[Any, ...], z: Array) -> Array:
-    unknown = np.isnan(z[0])
-    if not unknown.any():
-        return np.array(classes)[class_codes(z)]
-    return np.array([*classes, None], object)[np.where(unknown, -1, class_codes(z))]
-
-
-def gives_probabilities(model: Model) -> bool:
-    return isinstance(model.loss_function, Logistic | Softmax)
-
-
-def probabilities(model: Model, z: Array) -> Array:
-    """(classes, rows)."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        return model.loss_function.mean(np.concatenate([-z, z]) if len(z) == 1 else z)
 
 
 def _require_ready(model: Model, offset: Any, exposure: Any) -> None:
@@ -149,7 +129,7 @@ def _require_ready(model: Model, offset: Any, exposure: Any) -> None:
         raise InputError(f"An exposure needs the poisson, gamma or tweedie loss, and this model's is {model.loss}.")
 
 
-def _array_scores(model: Model, data: Any) -> Array:
+def _array_block(model: Model, data: Any) -> Block:
     encoding, width = model.encoding, len(model.column_names)
     if isinstance(data, dict):
         raise InputError("The rows are a dict. Make it a data frame: pandas.DataFrame(columns), or DataFrame([row]).")
@@ -166,7 +146,7 @@ def _array_scores(model: Model, data: Any) -> Array:
     if block.columns != width:
         hint = " For a single row, pass [row]." if block.columns == 1 and block.rows == width else ""
         raise InputError(f"X has {counted(block.columns, 'column')}, but the model has {width:,}.{hint}")
-    return scores(block, model.parameters, model.column_names)
+    return block
 
 
 def _shift(offset: Any, exposure: Any, rows: int) -> Array | None:
@@ -185,9 +165,8 @@ def _shift(offset: Any, exposure: Any, rows: int) -> Array | None:
 def _plain_encoding(model: Model, data: Any, options: ReadOptions) -> tuple[Encoding, ReadOptions]:
     """For a model fitted to an array: the table's columns by name or, if the model has no names, in their order."""
     names = model.column_names
-    if isinstance(names, NumberedNames) and (
-        is_frame(data) or all(map(os.path.isfile, file_names(data)))
-    ):  # a pipe reads once
+    # A pipe can be read only once, so its heading can't be looked at first.
+    if isinstance(names, NumberedNames) and (is_frame(data) or all(map(os.path.isfile, file_names(data)))):
         with Input(data, options, Hints(frozenset(), Markers(()))) as source:
             if source.libsvm:
                 raise InputError("The model was fitted to an array, but these rows are LIBSVM text.")

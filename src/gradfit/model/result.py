@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,9 +14,10 @@ from gradfit.arrays import Array
 from gradfit.dataset import Dataset
 from gradfit.errors import InputError
 from gradfit.losses import Loss
-from gradfit.model import prediction
+from gradfit.model import scores
 from gradfit.model.inference import Errors, errors_are_cheap, standard_errors
 from gradfit.model.metrics import Metrics, measure
+from gradfit.model.prediction import predictions
 from gradfit.model.summary import headline, summary
 from gradfit.objective.problem import Problem
 from gradfit.optimizers.history import History
@@ -133,23 +134,23 @@ class Model:
         """
         if is_dask(data):
             return self._lazily("predict", data, offset=offset, exposure=exposure)
-        z = prediction.all_scores(self, data, offset, exposure, read_options)
-        return prediction.means(self, z) if self.classes is None else prediction.labels(self.classes, z)
+        finish = partial(scores.means, self.loss_function) if self.classes is None else scores.known_codes
+        found = predictions(self, finish, data, offset, exposure, read_options)
+        return found if self.classes is None else scores.labels(self.classes, found)
 
     def predict_proba(self, data: Any, *, offset: Any = None, **read_options: Any) -> Array:
         """(rows, classes), in the order of ``classes``."""
-        if not prediction.gives_probabilities(self):
+        if not scores.gives_probabilities(self.loss_function):
             raise InputError(f"The {self.loss} loss gives no probabilities. They need the logistic or softmax loss.")
         if is_dask(data):
             return self._lazily("predict_proba", data, offset=offset)
-        return prediction.probabilities(self, prediction.all_scores(self, data, offset, None, read_options)).T
+        return predictions(self, scores.probabilities, data, offset, None, read_options).T
 
     def decision_function(self, data: Any, *, offset: Any = None, exposure: Any = None, **read_options: Any) -> Array:
         """The scores, intercept + X·coef + offset: (rows,), or (rows, classes) for softmax."""
         if is_dask(data):
             return self._lazily("decision_function", data, offset=offset, exposure=exposure)
-        z = prediction.all_scores(self, data, offset, exposure, read_options)
-        return z[0] if len(z) == 1 else z.T
+        return scores.by_row(predictions(self, scores.as_they_are, data, offset, exposure, read_options))
 
     def _lazily(self, method: str, data: Any, **amounts: Any) -> Array:
         from gradfit.cluster import predict_lazily

@@ -5,33 +5,19 @@ A Gram matrix squares the condition number, and loses directions that a full fit
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from gradfit.arrays import Array
 from gradfit.blocks.block import Block
 from gradfit.objective import Objective, Point
-from gradfit.objective.curvature import UnitCurvature
 from gradfit.online.summary import Summary
-from gradfit.optimizers.default.steps import Memory
-from gradfit.optimizers.newton import KnownHessian
+from gradfit.optimizers.newton import Newton
 
 MAX_FACTORED = 128  # parameters; beyond this, a factor takes several times as long as a Gram matrix
 _SLAB_ROWS = 1024
-_RESOLVED = 1e-25  # of the diagonal; a million updates of the factor leave less rounding error than this
 _REFINEMENTS = 3
-
-
-@dataclass(frozen=True, eq=False)
-class _FactoredHessian(KnownHessian):
-    root: Array
-
-    def along(self, directions: Array) -> tuple[Array, Array]:
-        root = np.vstack([self.root, np.diag(np.sqrt(self.objective.ridge))])
-        moves = directions @ root.T
-        moves[(moves**2).sum(axis=1) <= _RESOLVED * (directions**2 @ self.known.diagonal())] = 0.0
-        return moves @ moves.T, moves @ root
 
 
 def with_rows(past: Summary, block: Block, objective: Objective) -> Summary:
@@ -47,13 +33,13 @@ def with_rows(past: Summary, block: Block, objective: Objective) -> Summary:
     gram = root.T @ root
     if not np.isfinite(gram).all():
         return replace(past, curvature=gram)
-    hessian = _FactoredHessian(objective, UnitCurvature(1), gram, root)
+    newton = Newton(objective, gram, root)
     # From 0, so that a column aliased with earlier ones stays there. A lasso gains from a warm start instead.
     theta = past.theta * objective.has_lasso
     for _ in range(_REFINEMENTS):
         residual = theta @ root.T - target
         gradient = (residual @ root + objective.ridge * theta) * objective.free
-        theta = hessian.step(Point(theta, 0.0, gradient), Memory()).taken(theta)
+        theta = newton.step(Point(theta, 0.0, gradient)).taken(theta)
     residual = theta @ factor[:, :-1].T - factor[:, -1]
     return replace(
         past,

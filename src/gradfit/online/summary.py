@@ -11,8 +11,7 @@ from gradfit.blocks.tile import Scaling
 from gradfit.losses import Loss
 from gradfit.objective.curvature import Hessian, LossCurvature
 from gradfit.objective.problem import Problem
-from gradfit.optimizers.default.descent import Verdict
-from gradfit.optimizers.default.whitening import Whitening
+from gradfit.optimizers.newton import Findings
 
 MAX_GRAM_PARAMETERS = 1024  # every chunk factors the matrix, so it must be smaller than a full fit's
 
@@ -114,23 +113,22 @@ def _shifted(sums: Array, shift: Array) -> Array:
     return sums + sums[:, :1] * shift
 
 
-def summary_of_fit(problem: Problem, parameters: Array, verdict: Verdict | None) -> Summary:
+def summary_of_fit(problem: Problem, parameters: Array, findings: Findings | None) -> Summary:
     """A full fit's rows. On large data it takes what the optimizer had measured, so that it costs next to nothing."""
     objective, weight = problem.objective, problem.objective.total_weight
     scaling, (outputs, width) = objective.scaling, objective.shape
     theta = scaling.from_data_units(parameters)
-    known = verdict if objective.large else None
+    known = findings if objective.large else None
     point = known.point if known else objective.evaluate(theta)
     gradient = point.gradient - objective.ridge * point.theta
 
     scale = np.concatenate([[1.0], scaling.scale])
-    whitening = known and known.metric.preconditioner
     bare = replace(objective, l2=np.zeros(width - 1))
     hessian = Hessian(bare, LossCurvature(objective.loss, theta))
     if theta.size > MAX_GRAM_PARAMETERS:
         curvature = np.stack(hessian.margins())
-    elif isinstance(whitening, Whitening) and len(whitening.matrix) == theta.size:
-        curvature = whitening.matrix - np.diag(np.tile(objective.ridge, outputs))
+    elif known and known.hessian is not None:
+        curvature = known.hessian - np.diag(np.tile(objective.ridge, outputs))
     else:
         curvature = np.stack(hessian.margins()) if known else hessian.matrix()
     scales = np.tile(scale, outputs)

@@ -21,14 +21,11 @@ from gradfit.objective.core import Meter, Objective, Point
 from gradfit.objective.curvature import LEAST_DAMPING, Hessian, LossCurvature
 from gradfit.objective.survey import FiniteCheck, survey
 from gradfit.online import least_squares
+from gradfit.online.prior import mean_score, prior_strengths, started
 from gradfit.online.summary import Summary
-from gradfit.optimizers.default.steps import Memory, backtrack
-from gradfit.optimizers.newton import KnownHessian
+from gradfit.optimizers.newton import Newton
 from gradfit.sources.memory import MemorySource
 
-# A prior on each column's typical effect, in rows' worth of curvature. Without it the first few rows would be
-# separable. A diagonal summary can't undo a chunk's overfitting later, so it needs more.
-_PRIOR, _DIAGONAL_PRIOR = 0.01, 0.5
 _MAX_STEPS = 60
 _TOL = 0.01  # of one row's loss
 _THRESHOLD_ROUNDS, _THRESHOLD_ROWS = 8, 10_000
@@ -75,7 +72,7 @@ def _shrunk(past: Summary, l1: Array, l2: Array) -> Summary:
     """Each coefficient's optimum under a diagonal summary alone, now that the summed penalty has grown."""
     theta, diagonal = past.theta.copy(), past.curvature[1, :, 1:]
     pull = diagonal * theta[:, 1:] - past.gradient[:, 1:]
-    stiffness = diagonal + l2 + _prior(past)
+    stiffness = diagonal + l2 + prior_strengths(past)
     theta[:, 1:] = np.where(stiffness > 0, (pull - pull.clip(-l1, l1)) / stiffness, 0.0)
     return past.at(theta)
 
@@ -97,13 +94,13 @@ def _learn(past: Summary, block: Block, loss: Loss, l1: Array, l2: Array) -> Sum
         rows=past.rows + block.rows,
     )
     if not past.rows:
-        summary = _started(summary)
+        summary = started(summary)
     objective = _WithPast(
         source,
         summary.loss if loss == Huber() else loss,
         summary.scaling,
         l1,
-        l2 + _prior(summary) / summary.weight,
+        l2 + prior_strengths(summary) / summary.weight,
         np.concatenate([[past.intercept], np.ones(block.columns, bool)]),
         summary.weight,
         0.0,
@@ -142,40 +139,6 @@ def _distances(block: Block, centre: Array) -> Array:
     return np.hstack(sums)
 
 
-def _mean_score(summary: Summary) -> float:
-    """The score that predicts the mean target, where that is sure to be finite."""
-    mean, loss = summary.target / summary.weight, summary.loss
-    return 0.0 if loss.classifies or (isinstance(loss, LogLinkLoss) and not mean) else float(loss.link(mean))
-
-
-def _prior_weight(summary: Summary) -> float:
-    """The prior's curvature for a move of 1 in the score. It is 0 where the summary needs no help."""
-    loss = summary.loss
-    row = (_DIAGONAL_PRIOR if summary.is_diagonal else _PRIOR) * summary.weight / max(summary.rows, 1)
-    if isinstance(loss, LogLinkLoss) and summary.rows:
-        score = np.array([[_mean_score(summary)]])
-        return row * float(loss.information(score, np.exp(score[0]))[0, 0])
-    return row if loss.classifies or summary.is_diagonal else 0.0
-
-
-def _prior(summary: Summary) -> Array:
-    first, second = summary.distances
-    return _prior_weight(summary) * np.where(first > 0, second / first, 0.0) ** 2
-
-
-def _started(summary: Summary) -> Summary:
-    """Start from the mean, under a prior that keeps the intercept finite until a second class or a count is seen."""
-    theta, curvature = summary.theta.copy(), summary.curvature.copy()
-    theta[:, 0] = _mean_score(summary) * summary.intercept
-    prior = _prior_weight(summary) * (summary.loss.can_escape or summary.loss.classifies)
-    if summary.is_diagonal:
-        curvature[..., 0] = prior
-    else:
-        intercepts = np.arange(len(theta)) * theta.shape[1]
-        curvature[intercepts, intercepts] = prior
-    return replace(summary, theta=theta, curvature=curvature)
-
-
 def _minimised(objective: _WithPast, start: Array) -> Summary:
     """Newton's method, or L-BFGS if the summary is diagonal."""
     past, loss, weight = objective.past, objective.loss, objective.total_weight
@@ -183,7 +146,7 @@ def _minimised(objective: _WithPast, start: Array) -> Summary:
     if isinstance(loss, LogLinkLoss):
         # An unusual row can send exp(score) so high that Newton's method would take hundreds of steps to come down.
         null = np.zeros_like(start)
-        null[:, 0] = _mean_score(past) * past.intercept
+        null[:, 0] = mean_score(past) * past.intercept
         point = min(point, objective.evaluate(null), key=lambda option: option.value)
 
     # Huber's outliers have a slope and no curvature, so a summary of them alone would have no minimum.
@@ -192,36 +155,41 @@ def _minimised(objective: _WithPast, start: Array) -> Summary:
     if past.is_diagonal:
         remembered[0, :, 1:] = 0.0
 
-    def measured(theta: Array) -> tuple[KnownHessian, Array]:
+    def chunk_curvature(theta: Array) -> Array:
         own = Hessian(bare, LossCurvature(loss, theta, damping))
-        chunk = np.stack(own.margins()) if past.is_diagonal else own.matrix()
-        return KnownHessian(objective, own.curvature, remembered + chunk), chunk
+        return np.stack(own.margins()) if past.is_diagonal else own.matrix()
 
-    (hessian, chunk), memory, fresh = measured(point.theta), Memory(), True
-    exact = loss.quadratic and not past.is_diagonal
-    for steps in range(_MAX_STEPS):
-        step = hessian.step(point, memory)
-        theta = step.taken(point.theta)
-        if exact and not steps:
-            point = objective.evaluate(theta)  # a second step from here recovers the digits that the first one lost
-            continue
-        if exact or step.excess <= _TOL * abs(point.value) / past.rows:
+    chunk = chunk_curvature(point.theta)
+    newton = Newton(objective, remembered + chunk)
+    if loss.quadratic and not past.is_diagonal:
+        point = objective.evaluate(newton.step(point).taken(point.theta))
+        # A second step recovers the digits that the first one lost.
+        return _expanded(objective, point, chunk).at(newton.step(point).taken(point.theta))
+    for _ in range(_MAX_STEPS):
+        step = newton.step(point)
+        # Even the last step is tried first: one that promises little may still be long, and harmful.
+        last = step.excess <= _TOL * abs(point.value) / past.rows
+        if (trial := newton.take(point, step, 1.0 if last else 1e-20)) is None:
             break
-        trial, _ = backtrack(objective, point, step, 0.0, 1e-20)
-        if trial is None:
-            theta = point.theta
+        point = trial
+        if last:
             break
-        if past.is_diagonal:
-            memory.remember(point, trial)
-            fresh = loss.quadratic
-        else:
-            hessian, chunk = measured(trial.theta)
-        point, theta = trial, trial.theta
+        if not past.is_diagonal:
+            chunk = chunk_curvature(point.theta)
+            newton = Newton(objective, remembered + chunk)
+    if past.is_diagonal and not loss.quadratic:
+        chunk = chunk_curvature(point.theta)
+    return _expanded(objective, point, chunk)
+
+
+def _expanded(objective: _WithPast, point: Point, chunk_curvature: Array) -> Summary:
+    """The summary of the past and the chunk together, as their expansion at this point."""
+    weight = objective.total_weight
     return replace(
-        past,
-        loss=loss,
+        objective.past,
+        loss=objective.loss,
         theta=point.theta,
         value=weight * float(point.value - objective.penalty(point.theta)),
         gradient=weight * (point.gradient - objective.ridge * point.theta),
-        curvature=past.curvature + weight * (chunk if fresh else measured(point.theta)[1]),
-    ).at(theta)
+        curvature=objective.past.curvature + weight * chunk_curvature,
+    )

@@ -1,31 +1,85 @@
-"""The default optimizer's steps, for callers that solve many near-identical problems and keep their own curvature."""
+"""What the default optimizer offers to callers that solve many near-identical problems and keep their own curvature.
+
+Cross-validation and online learning use this module, and nothing in ``default``.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 
 import numpy as np
 
 from gradfit.arrays import Array
-from gradfit.objective import Point
-from gradfit.objective.curvature import Hessian
+from gradfit.objective import Objective, Point
+from gradfit.objective.curvature import Hessian, UnitCurvature
+from gradfit.optimizers.default.descent import Verdict
 from gradfit.optimizers.default.diagonal import Diagonal
-from gradfit.optimizers.default.metric import preconditioned_step
-from gradfit.optimizers.default.steps import Memory, Step
+from gradfit.optimizers.default.metric import Metric, preconditioned_step
+from gradfit.optimizers.default.sampling import Sample
+from gradfit.optimizers.default.steps import Memory, Step, backtrack
 from gradfit.optimizers.default.whitening import Whitening
+from gradfit.optimizers.default.working_set import descent
 
-_RESOLVED = 1e-14  # of the diagonal; under this, a stored matrix holds only rounding error
+# Of the diagonal. Under this, a stored matrix holds only rounding error, and so does a factor after a million updates.
+_RESOLVED, _RESOLVED_BY_ROOT = 1e-14, 1e-25
+
+
+class Newton:
+    """Steps on an objective whose loss's curvature is already known, so that a change of penalty needs no pass.
+
+    curvature:  (parameters, parameters), or the Hessian's two ``margins`` stacked as (2, outputs, 1 + columns).
+    root:       R with RᵀR = curvature, if it is known. It holds twice the digits.
+    """
+
+    def __init__(self, objective: Objective, curvature: Array, root: Array | None = None) -> None:
+        hessian = _KnownHessian(objective, UnitCurvature(objective.loss.outputs), curvature, root)
+        self._objective, self._wide, self._memory = objective, curvature.ndim != 2, Memory()
+        self._preconditioner = Diagonal(hessian) if self._wide else Whitening(hessian, objective.free)
+
+    def step(self, point: Point) -> Step:
+        return preconditioned_step(self._objective, point, self._preconditioner, self._memory, self._wide)
+
+    def take(self, point: Point, step: Step, shortest: float) -> Point | None:
+        """A lower point, at least ``shortest`` of the way along the step. Later steps learn from the move."""
+        trial, _ = backtrack(self._objective, point, step, 0.0, shortest)
+        if trial is not None:
+            self._memory.remember(point, trial)
+        return trial
+
+
+def optimum(objective: Objective, start: Array, null_value: float, tol: float, rng: np.random.Generator) -> Point:
+    """The default optimizer's answer, with no history and no status. ``null_value`` is the objective without X."""
+    return descent(objective, start, null_value, tol, rng).finished().point
+
+
+def gram_sample(objective: Objective, theta: Array, tol: float, rng: np.random.Generator) -> Sample | None:
+    """Rows whose curvature at theta covers every direction. None if a Gram matrix wouldn't pay."""
+    metric = Metric(objective, tol, rng)
+    if metric.wide or metric.gram_is_costly:
+        return None
+    if metric.sample.is_partial:
+        metric.measure(theta)
+    return metric.sample
 
 
 @dataclass(frozen=True, eq=False)
-class KnownHessian(Hessian):
-    """A Hessian whose loss term was measured earlier, so that a change of penalty needs no pass.
+class Findings:
+    """Where a descent ended, and the last Hessian that it measured, if it measured a whole one."""
 
-    ``known`` is (parameters, parameters), or the two ``margins`` stacked as (2, outputs, 1 + columns).
-    """
+    point: Point
+    hessian: Array | None
 
+    @classmethod
+    def of(cls, verdict: Verdict) -> Findings:
+        whitening = verdict.metric.preconditioner
+        whole = isinstance(whitening, Whitening) and len(whitening.matrix) == verdict.point.theta.size
+        return cls(verdict.point, whitening.matrix if whole else None)  # type: ignore[union-attr]
+
+
+@dataclass(frozen=True, eq=False)
+class _KnownHessian(Hessian):
     known: Array
+    root: Array | None
 
     def matrix(self) -> Array:
         return self.known + np.diag(np.tile(self.objective.ridge, self.objective.shape[0]))
@@ -34,20 +88,13 @@ class KnownHessian(Hessian):
         return self.known[0], self.known[1]
 
     def along(self, directions: Array) -> tuple[Array, Array]:
-        product = directions @ self.matrix()
-        form = product @ directions.T
-        real = form.diagonal() > _RESOLVED * (directions**2 @ self.known.diagonal())
-        return form * np.outer(real, real), product
-
-    def step(self, point: Point, memory: Memory) -> Step:
-        wide = self.known.ndim != 2
-        return preconditioned_step(self.objective, point, self._diagonal if wide else self._whitening, memory, wide)
-
-    # Each preconditioner holds a copy of this object: a cycle would keep the rows alive until the next collection.
-    @cached_property
-    def _whitening(self) -> Whitening:
-        return Whitening(replace(self), self.objective.free)
-
-    @cached_property
-    def _diagonal(self) -> Diagonal:
-        return Diagonal(replace(self))
+        sizes = directions**2 @ self.known.diagonal()
+        if self.root is None:
+            product = directions @ self.matrix()
+            form = product @ directions.T
+            real = form.diagonal() > _RESOLVED * sizes
+            return form * np.outer(real, real), product
+        root = np.vstack([self.root, np.diag(np.sqrt(self.objective.ridge))])
+        moves = directions @ root.T
+        moves[(moves**2).sum(axis=1) <= _RESOLVED_BY_ROOT * sizes] = 0.0
+        return moves @ moves.T, moves @ root

@@ -15,8 +15,8 @@ from gradfit.model.validation import Validation
 from gradfit.objective import Objective
 from gradfit.objective.curvature import Hessian, LossCurvature, UnitCurvature
 from gradfit.objective.problem import Problem
-from gradfit.optimizers.default.working_set import descent
 from gradfit.optimizers.huber import with_threshold
+from gradfit.optimizers.newton import optimum
 from gradfit.tuning.folds import make_folds
 from gradfit.tuning.path import Path
 
@@ -24,6 +24,7 @@ Penalty = Literal["l1", "l2"]
 MAX_FOLDS, MAX_STRENGTHS = 100, 1000
 _PER_DECADE = {"l1": 6.0, "l2": 2.5}
 _PATIENCE = 4  # strengths past the best, before a rising or level curve ends the walk
+_COSTLY_PATIENCE = 2  # the same for a rising curve on many columns, where each weaker strength costs more than the last
 _HUBER_ROUNDS = 3
 
 
@@ -124,7 +125,7 @@ def _search(problem: Problem, penalty: Penalty, auto: Auto, spreads: Array, seed
         found = np.stack([path.advance(**penalties(strength)) for strength in grid[first : first + batch]], axis=1)
         losses = np.hstack([losses, folds.held_out_loss(objective, found)])
         thetas.extend(found.mean(axis=0))
-        if not auto.strengths and _is_past_best(losses.sum(axis=0), stop_if_level=not path.is_cheap):
+        if not auto.strengths and _is_past_best(losses.sum(axis=0), costly=not path.is_cheap):
             break
 
     mean = losses.sum(axis=0) / held_out.sum()
@@ -145,8 +146,8 @@ def _without_columns(problem: Problem, seed: int) -> tuple[Array, float]:
     bare, theta = problem.objective.restricted(np.empty(0, np.intp)), problem.null_theta()
     # The mean is that model already, unless there are offsets or outliers to allow for.
     if problem.intercept and (bare.offset_size or isinstance(bare.loss, Huber)):
-        run = descent(bare, theta[:, :1], bare.value_of_intercept(theta[:, :1]), 1e-10, np.random.default_rng(seed))
-        theta[:, :1] = run.finished().point.theta
+        mean = theta[:, :1]
+        theta[:, :1] = optimum(bare, mean, bare.value_of_intercept(mean), 1e-10, np.random.default_rng(seed)).theta
     curvature = Hessian(bare, LossCurvature(bare.loss, theta[:, :1], damping=1.0)).margins()[0].mean()
     return theta, float(curvature)
 
@@ -165,12 +166,14 @@ def _default_grid(problem: Problem, penalty: Penalty, null: Array, curvature: fl
     return (top or 1.0) * 10.0 ** (-steps / _PER_DECADE[penalty])
 
 
-def _is_past_best(losses: Array, stop_if_level: bool) -> bool:
-    if len(losses) <= _PATIENCE:
+def _is_past_best(losses: Array, costly: bool) -> bool:
+    best = int(losses.argmin())
+    waited = len(losses) - 1 - best >= (_COSTLY_PATIENCE if costly and best else _PATIENCE)
+    if waited and losses[-1] > max(1.02 * losses[best], losses[-2]):
+        return True
+    if not costly or len(losses) <= _PATIENCE:
         return False
-    earlier, recent = losses[:-_PATIENCE].min(), losses[-_PATIENCE:]
-    risen = recent.min() > earlier and recent[-1] > max(1.02 * earlier, recent[-2])
-    return bool(risen or (stop_if_level and recent.min() > (1 - 1e-4) * earlier))
+    return bool(losses[-_PATIENCE:].min() > (1 - 1e-4) * losses[:-_PATIENCE].min())
 
 
 def _note(validation: Validation, folds: int) -> str:
