@@ -81,7 +81,7 @@ def test_a_refusal_names_every_column_that_would_be_refused():
 
 def test_a_mostly_missing_target_is_offered_only_the_remedy_that_works():
     frame = pd.DataFrame({"x": range(7), "y": [1, 3, 2, *[None] * 4]})
-    with pytest.raises(gradfit.InputError, match=r"'y' in 4\. Fit the remaining rows with --missing drop\.$"):
+    with pytest.raises(gradfit.InputError, match=r"'y' in 4\. Fit the remaining rows with missing=.drop.\.$"):
         gradfit.fit(frame, "y")
     assert gradfit.fit(frame, "y", missing="drop").rows == 3
 

@@ -186,7 +186,7 @@ def test_version(cli):
 
 def test_advice_is_spelled_as_flags_and_names_are_left_alone(cli):
     ending = cli("fit diabetes.csv --target Y --optimizer gd --no-scale --lr 1")
-    assert "--lr auto, or scale the columns by leaving out --no-scale." in ending.err
+    assert "--lr auto, or scale the columns with --scale." in ending.err
     with open("split.csv", "w") as file:
         file.write("net loss,y\n" + "yes,1\nno,0\nno,1\n" * 5)
     message = cli("fit split.csv --target y --json").json["message"]
@@ -199,3 +199,15 @@ def test_na_takes_a_list_unless_it_could_be_one_number(cli):
     result = cli("fit gaps.csv --target y --json --na -200,-999 --na 1,234.5").json
     assert (result["rows"], result["coef"]["x"]) == (3, pytest.approx(2))
     assert "--na 99.9, or --na 99 --na 9" in cli("fit gaps.csv --target y --na 99,9").err
+
+
+def test_options_are_spelled_for_the_reader_and_users_text_for_nobody(cli):
+    Path("l2=1 --na.csv").write_text("--exclude,lr=2\n1,1\n2,2\nexclude=,3\n4,5\n")
+    own = "l2=1 --na.csv, row 3 (line 4), column '--exclude': 'exclude=' is not a number."
+    said = cli("fit --target lr=2", "l2=1 --na.csv").err
+    assert own in said and said.endswith("with --categorical; to leave it out, with --exclude.\n")
+    with pytest.raises(gradfit.InputError) as refusal:
+        gradfit.fit("l2=1 --na.csv", "lr=2")
+    assert own in str(refusal.value) and str(refusal.value).endswith(
+        "with categorical=; to leave it out, with exclude=."
+    )

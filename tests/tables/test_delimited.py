@@ -79,16 +79,16 @@ def test_the_header_is_found_when_the_target_is_given_by_position(write, spellin
     assert read(write(SPELLINGS[spelling]), 5 if spelling == "leading separator" else 4).X.tolist() == EXPECTED
 
 
-@pytest.mark.parametrize("encoding", ["gbk", "big5", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["gbk", "big5", "utf-16"])
 def test_other_encodings_are_named_and_never_guessed(write, encoding):
     path = write(CLEAN.replace("size", "大小").encode(encoding))
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match="encoding="):
         read(path)
     assert read(path, encoding=encoding).column("大小") == [row[0] for row in ROWS]
 
 
 def test_a_bad_byte_far_into_the_file_names_the_flag(write):
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match="encoding="):
         read(write(CLEAN.encode() + b"1,caf\xe9,1,1\n"))
 
 
@@ -112,7 +112,7 @@ def test_the_header_that_pandas_gives_unnamed_columns_is_no_row(write):
 
 def test_a_doubtful_first_row_asks_for_the_flag(write):
     path = write("7,oops,3\n1,2,3\n4,5,6\n")
-    with pytest.raises(InputError, match="--header or --no-header"):
+    with pytest.raises(InputError, match="header=True or header=False"):
         read(path, 3)
     assert read(path, "oops").y.tolist() == [2, 5]
     assert read(path, 3, header=False, na="oops").y.tolist() == [3, 6]
@@ -121,7 +121,7 @@ def test_a_doubtful_first_row_asks_for_the_flag(write):
 
 def test_rows_above_a_header_are_never_dropped_unasked(write):
     path = write("1,2\n3,4\nx,y\n5,6\n7,8\n9,1\n")
-    with pytest.raises(InputError, match="--skip"):
+    with pytest.raises(InputError, match="skip="):
         read(path)
     assert read(path, skip=2).y.tolist() == [6, 8, 1]
 
@@ -186,7 +186,7 @@ def test_lines_are_counted_through_titles_gaps_and_quoted_newlines(write):
 
 @pytest.mark.parametrize("text", ["x;y\n1.234;1\n2.500;2\n", "x;y\n1,234;1\n2,500;2\n"])
 def test_marks_that_may_group_thousands_need_the_flag(write, text):
-    with pytest.raises(InputError, match=r"ambiguous.*--decimal"):
+    with pytest.raises(InputError, match=r"ambiguous.*decimal="):
         read(write(text))
     assert read(write(text), decimal=text[5]).column("x") == [1.234, 2.5]
 

@@ -179,7 +179,7 @@ def test_unusable_targets(write):
         read(write(column(f"name {i}x" for i in range(30))), "x")
     with pytest.raises(InputError, match="missing in every row"):
         read(write(column(["", "NA"])), "x")
-    with pytest.raises(InputError, match="--target: one of 'x', 'y'"):
+    with pytest.raises(InputError, match="target=: one of 'x', 'y'"):
         read(write(column([1, 2])), None)
     with pytest.raises(InputError, match="is the target"):
         read(write(column([1, 2])), features="x,y")
@@ -214,7 +214,7 @@ def test_time_zones_are_taken_to_utc(write):
 
 def test_ambiguous_dates_need_the_flag_which_the_model_remembers(write):
     path = write(column(["01/02/2024", "03/02/2024"]))
-    with pytest.raises(InputError, match=r"row 1 .*'01/02/2024' is ambiguous.*%d/%m/%Y or %m/%d/%Y"):
+    with pytest.raises(InputError, match=r"row 1 .*'01/02/2024' is ambiguous.*%d/%m/%Y.* or .*%m/%d/%Y"):
         read(path)
     assert read(path, date_format="%m/%d/%Y").column("x") == [days(2024, 1, 2), days(2024, 3, 2)]
     encoding = read(write(column(["25/02/2024", "03/02/2024"]))).encoding

@@ -111,7 +111,7 @@ def test_periods_intervals_and_very_long_integers():
     )
     table = read(frame, [1, 2, 3])
     assert (table.names, table.column("month")) == (("month", "band=(5, 10]"), [0, 31, 59])
-    assert read(pl.DataFrame({"x": pl.Series([1, 2], dtype=pl.Int128)}), [1, 2]).column("x") == [1, 2]
+    assert read(pl.DataFrame({"x": pl.Series([1, 2], dtype=pl.Int128)}), [1, 3]).column("x") == [1, 2]
 
 
 def test_odd_columns_of_a_frame():

@@ -51,7 +51,7 @@ def test_each_table_is_read_whole_and_fits(tables, name):
 
 
 def test_a_damaged_cell_in_a_published_file_is_named(tables):
-    with pytest.raises(InputError, match=r"row 160 \(line 161\), column 'instant': '\\x1160'"):
+    with pytest.raises(InputError, match=r"row 160 \(line 161\), column 'instant': '\\x1160'.*U\+0011"):
         read(tables / "bike_hour.csv", "cnt")
 
 

@@ -13,8 +13,9 @@ from gradfit import __version__
 from gradfit.cli.compare import compare
 from gradfit.cli.fit import fit
 from gradfit.cli.predict import predict
-from gradfit.cli.terminal import BAD_INPUT, FAILED, in_flags, tell
+from gradfit.cli.terminal import BAD_INPUT, FAILED, tell
 from gradfit.errors import DivergedError, InputError
+from gradfit.wording import using_flags
 
 _CLOSED_PIPE = 141  # what a shell reports for a program that SIGPIPE ended
 
@@ -47,7 +48,7 @@ def run(arguments: Sequence[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), using_flags():
             warnings.showwarning = _show_warning
             code = _dispatch(arguments)
         sys.stdout.flush()
@@ -56,7 +57,7 @@ def run(arguments: Sequence[str]) -> int:
         _discard_output()
         return _CLOSED_PIPE
     except (InputError, DivergedError) as error:
-        tell(f"Error: {in_flags(str(error))}")
+        tell(f"Error: {error}")
         return BAD_INPUT
     except Exception as error:
         if os.environ.get("GRADFIT_DEBUG"):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from gradfit.errors import InputError
+from gradfit.wording import option
 
 if TYPE_CHECKING:
     from gradfit.losses import Loss
@@ -53,12 +54,12 @@ def rule(flags: Flags) -> Rule | None:
         hint = " For stochastic descent, use --optimizer gd --batch-size 1." if name == "sgd" else ""
         raise InputError(f"Unknown --optimizer {name!r}. Choose from: default, {', '.join(RULES)}.{hint}")
     offered = {each: [field.name for field in fields(kind)] for each, kind in RULES.items()}
-    options = given(flags, dict.fromkeys(option for names in offered.values() for option in names))
-    for option, value in options.items():
-        if option not in offered.get(name, ["seed"]):
-            takers = [each for each in RULES if option in offered[each]]
+    options = given(flags, dict.fromkeys(flag for names in offered.values() for flag in names))
+    for flag, value in options.items():
+        if flag not in offered.get(name, ["seed"]):
+            takers = [each for each in RULES if flag in offered[each]]
             raise InputError(
-                f"{_spelled(option, value)} doesn't apply to the {name} optimizer. "
+                f"{option(flag, value is not False)} doesn't apply to the {name} optimizer. "
                 f"It needs --optimizer {' or '.join(filter(None, [', '.join(takers[:-1]), takers[-1]]))}."
             )
     if "lr" in options:
@@ -72,7 +73,7 @@ def number_or_auto(name: str, text: str) -> float | str:
     try:
         return "auto" if text.strip().lower() == "auto" else float(text)
     except ValueError:
-        raise InputError(f"{_spelled(name)} must be a number such as 0.01, or auto, not {text!r}.") from None
+        raise InputError(f"{option(name)} must be a number such as 0.01, or auto, not {text!r}.") from None
 
 
 def start(text: str) -> list[float] | str:
@@ -99,11 +100,7 @@ def _loss(flags: Flags) -> str | Loss:
 
     name = (flags.get("loss") or "auto").lower().replace("-", "_")
     options = given(flags, ("threshold", "power"))
-    for option, owner in (("threshold", "huber"), ("power", "tweedie")):
-        if option in options and name != owner:
-            raise InputError(f"--{option} applies only with --loss {owner}.")
+    for flag, owner in (("threshold", "huber"), ("power", "tweedie")):
+        if flag in options and name != owner:
+            raise InputError(f"--{flag} applies only with --loss {owner}.")
     return LOSSES[name](**options) if options else name
-
-
-def _spelled(name: str, value: Any = None) -> str:
-    return f"--{'no-' * (value is False)}{name.replace('_', '-')}"

@@ -67,6 +67,8 @@ def compare(
     date_format: options.DateFormat = None,
     memory: options.Memory = None,
     threads: options.Threads = None,
+    device: options.Device = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Race optimizers from one start.
 

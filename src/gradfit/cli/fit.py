@@ -2,14 +2,13 @@
 
 import sys
 import warnings
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import typer
 
 from gradfit.cli import arguments, options
 from gradfit.cli.outputs import check_outputs
-from gradfit.cli.terminal import FAILED, Activity, in_flags, tell
+from gradfit.cli.terminal import FAILED, Activity, tell
 from gradfit.errors import ConvergenceWarning
 
 if TYPE_CHECKING:
@@ -150,7 +149,6 @@ def _draw(model: "Model", drawing: dict[str, Any]) -> None:
 
 
 def _show(model: "Model", json: bool) -> None:
-    model = replace(model, message=in_flags(model.message))
     if model.status != "converged" and (json or not sys.stdout.isatty()):
         tell(f"Warning: {model.message}")  # on a terminal, the summary says it
     if json:

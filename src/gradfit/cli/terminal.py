@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sys
 import threading
 import time
@@ -13,19 +12,6 @@ if TYPE_CHECKING:
 
 BAD_INPUT, FAILED = 2, 3
 _PATIENCE = 0.7  # seconds of work before a bar appears; a shorter run never imports Rich
-_ARGUMENT = (  # quoted text is the user's own, and is matched only to be passed over
-    r"""(?<!\w)'[^']*'|(?<= )(?P<name>(?:lr|l1|l2|loss|schedule|weight_kind)(?==)|min_count|batch_size|step_tol)\b"""
-    r"""(?:="?(?P<value>[\w.+-]*\w)"?)?"""
-)
-
-
-def in_flags(message: str) -> str:
-    """The library's advice as it is typed in a shell: l2=1e-4 becomes --l2 1e-4."""
-
-    def flag(match: re.Match[str]) -> str:
-        return f"--{match['name'].replace('_', '-')} {match['value'] or ''}".rstrip() if match["name"] else match[0]
-
-    return re.sub(_ARGUMENT, flag, message).replace("with scale=True", "by leaving out --no-scale")
 
 
 def tell(text: str) -> None:

@@ -11,10 +11,11 @@ from gradfit.dataset import Dataset
 from gradfit.errors import InputError, missing_extra
 from gradfit.inputs.holdout import with_held_out
 from gradfit.losses import Loss
-from gradfit.sources.cluster import NO_MINI_BATCHES, is_dask
+from gradfit.sources.cluster import is_dask, no_mini_batches
 from gradfit.tables import ReadOptions, Roles, is_table
 from gradfit.tables.readers.paths import is_frame
 from gradfit.tables.training.split import check_holdout
+from gradfit.wording import option
 
 __all__ = ["cluster_dataset", "predict_lazily"]
 
@@ -42,8 +43,8 @@ def cluster_dataset(
     """
     if not is_dask(data) and (is_frame(data) or not is_table(data)):
         raise InputError(
-            f"--scheduler is for files and Dask collections, but this {type(data).__name__} is in this process's "
-            "memory. Leave it out."
+            f"{option('scheduler')} is for files and Dask collections, but this {type(data).__name__} is in "
+            "this process's memory. Leave it out."
         )
     check_holdout(holdout, test)
     try:
@@ -57,11 +58,11 @@ def cluster_dataset(
 
     workers = find_workers(scheduler, memory)
     if batch_size is not None and isinstance(workers, Cluster):
-        raise InputError(NO_MINI_BATCHES)
+        raise no_mini_batches()
     if is_dask(data) and not is_dask_frame(data):
-        for option, value in ({role: getattr(roles, role) for role in _TABLE_ROLES} | vars(options)).items():
+        for name, value in ({role: getattr(roles, role) for role in _TABLE_ROLES} | vars(options)).items():
             if value is not None:
-                raise InputError(f"{option} is for files and data frames, but the data is an array.")
+                raise InputError(f"{name} is for files and data frames, but the data is an array.")
         read = partial(array_dataset, workers)
         dataset = read(data, roles.target, roles.weights, roles.offset, roles.exposure, names)
         return with_held_out(dataset, loss, holdout, test, seed, read)

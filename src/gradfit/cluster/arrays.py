@@ -19,6 +19,7 @@ from gradfit.inputs import coded_target, column_names, matrix_parts, row_values,
 from gradfit.objective.targets import MAX_CLASSES
 from gradfit.sources.cluster import is_dask
 from gradfit.sources.workers import Workers
+from gradfit.tables.values.spellings import class_order
 
 Labels = tuple[Any, ...] | None
 
@@ -62,7 +63,7 @@ def _union(left: Labels, right: Labels) -> Labels:
         return None
     if len(labels := {*left, *right}) > MAX_CLASSES:
         raise InputError(f"The target has more than {MAX_CLASSES:,} classes, which is the limit. Is it an id?")
-    return tuple(sorted(labels))
+    return class_order(labels)
 
 
 def _require_alike(left: Labels, right: Labels) -> None:

@@ -11,6 +11,7 @@ from gradfit.errors import InputError
 from gradfit.sources.budget import Budget
 from gradfit.sources.local_workers import Threads
 from gradfit.sources.workers import Cluster, Workers
+from gradfit.wording import option
 
 PATIENCE = 5.0  # seconds to wait for a scheduler, and again for its first worker
 _RESTART_SECONDS = 60.0  # to wait for a worker once all are lost
@@ -24,14 +25,18 @@ def find_workers(scheduler: Any, memory: str | float | None) -> Workers:
         except ValueError:
             return Threads(Budget(memory))
     if memory is not None:
-        raise InputError("--memory is a budget for one process. On a cluster, give each worker a --memory-limit.")
+        raise InputError(
+            f"{option('memory')} is a budget for one process. On a cluster, give each worker a --memory-limit."
+        )
     if isinstance(scheduler, Client):
         if scheduler.asynchronous:
             raise InputError("fit waits for its answer, so it needs a Client that isn't asynchronous.")
         return Cluster(scheduler)
     address = getattr(scheduler, "scheduler_address", scheduler)
     if not isinstance(address, str) or not address.strip():
-        raise InputError(f"--scheduler must be an address such as tcp://127.0.0.1:8786, or a Client, not {address!r}.")
+        raise InputError(
+            f"{option('scheduler')} must be an address such as tcp://127.0.0.1:8786, or a Client, not {address!r}."
+        )
     return _connect(address.strip())
 
 

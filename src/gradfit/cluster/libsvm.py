@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import accumulate
 from typing import Any
-
-import numpy as np
 
 from gradfit.blocks.block import Block, stack
 from gradfit.cluster.pieces import Located, Piece, find_pieces, opened
@@ -15,11 +12,12 @@ from gradfit.sources.base import Source
 from gradfit.sources.budget import Budget
 from gradfit.sources.spill import Chunk
 from gradfit.sources.workers import Workers
-from gradfit.tables import ReadOptions, Roles
+from gradfit.tables import Encoding, ReadOptions, Roles
 from gradfit.tables.encoding.indexed import indexed_block, libsvm_chunks
 from gradfit.tables.readers.layout import Hints
-from gradfit.tables.training.read import check_libsvm_roles, libsvm_encoding, with_held_out
-from gradfit.tables.training.split import PartSplit, Split
+from gradfit.tables.training.held_out import with_held_out
+from gradfit.tables.training.libsvm import Extent, check_libsvm_roles, extent_of, libsvm_encoding, merged_extent
+from gradfit.tables.training.split import PartSplit, Split, part_splits
 
 
 def libsvm_dataset(
@@ -27,55 +25,46 @@ def libsvm_dataset(
     pieces: list[Located],
     roles: Roles,
     options: ReadOptions,
-    hints: Hints,
     holdout: float | None,
     test: Any,
     seed: int,
 ) -> Dataset:
     origin = getattr(pieces[0][0], "path", "")
     check_libsvm_roles(roles, origin)
-    parts = workers.map([(_read, [], (piece, options, hints)) for piece, _ in pieces])
-    sizes, firsts, lasts = zip(*workers.gather(_extent, parts), strict=True)
-    encoding = libsvm_encoding(min(firsts), max(lasts), origin, Budget(None))
 
-    def source(parts: list[Any], sizes: Any, fraction: float | None, held_out: bool) -> Source:
-        splits = (
-            PartSplit([size], before, sum(sizes), fraction, seed)
-            for size, before in zip(sizes, accumulate([0, *sizes]), strict=False)
-        )
-        jobs = [
-            (_block, [part], (encoding.indices, split, held_out)) for part, split in zip(parts, splits, strict=True)
-        ]
+    def read(files: list[Located], fraction: float | None) -> tuple[list[Any], list[Extent], list[PartSplit]]:
+        parts = workers.map([(_read, [], (piece, options)) for piece, _ in files])
+        extents = workers.gather(_extent, parts)
+        return parts, extents, part_splits([[extent.rows] for extent in extents], fraction, seed)
+
+    def source(parts: list[Any], splits: list[PartSplit], held_out: bool) -> Source:
+        jobs = [(_block, [part], (encoding, split, held_out)) for part, split in zip(parts, splits, strict=True)]
         return workers.source(workers.map(jobs))
 
-    dataset = Dataset(source(parts, sizes, holdout, False), encoding.names, "label", encoding=encoding)
+    parts, extents, splits = read(pieces, holdout)
+    encoding = libsvm_encoding(extents, origin, Budget(None))
+    dataset = Dataset(source(parts, splits, False), encoding.names, "label", encoding=encoding)
     if holdout:
-        return with_held_out(dataset, source(parts, sizes, holdout, True), Split(sizes, holdout, seed).held)
+        return with_held_out(dataset, source(parts, splits, True), splits[0].held)
     if test is None:
         return dataset
     tests = find_pieces(workers, test, {})
     if any(inputs for _, inputs in tests):
         raise InputError("The rows to fit are LIBSVM text, but the test rows are a data frame.")
-    parts = workers.map([(_read, [], (piece, options, hints)) for piece, _ in tests])
-    sizes = tuple(extent[0] for extent in workers.gather(_extent, parts))
-    return with_held_out(dataset, source(parts, sizes, None, False), sum(sizes))
+    parts, _, splits = read(tests, None)
+    return with_held_out(dataset, source(parts, splits, False), splits[0].rows)
 
 
-def _read(piece: Piece, options: ReadOptions, hints: Hints) -> list[Chunk]:
-    with opened(piece, (), options, hints) as source:
+def _read(piece: Piece, options: ReadOptions) -> list[Chunk]:
+    with opened(piece, (), options, Hints()) as source:
         if not source.libsvm:
             raise InputError(f"{source.files[0].origin} is a table, but the first file is LIBSVM text.")
         return list(libsvm_chunks(source, labelled=True))
 
 
-def _extent(chunks: list[Chunk]) -> tuple[int, int, int]:
-    """The rows, the first index (0 or 1) and the last."""
-    first = min(int(chunk["indices"].min(initial=1)) for chunk in chunks)
-    last = max(int(chunk["indices"].max(initial=0)) for chunk in chunks)
-    return sum(len(chunk["labels"]) for chunk in chunks), first, last
+def _extent(chunks: list[Chunk]) -> Extent:
+    return merged_extent(map(extent_of, chunks))
 
 
-def _block(chunks: list[Chunk], indices: tuple[int, int], split: Split, held_out: bool) -> Block:
-    whole = stack([indexed_block(chunk, *indices) for chunk in chunks])
-    used = split.select(0, held_out, whole.rows)
-    return whole if used.all() else whole.take(np.flatnonzero(used))
+def _block(chunks: list[Chunk], encoding: Encoding, split: Split, held_out: bool) -> Block:
+    return split.side(stack([indexed_block(chunk, encoding) for chunk in chunks]), 0, held_out)

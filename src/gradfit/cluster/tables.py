@@ -4,36 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
-from typing import Any, cast
+from functools import partial
+from typing import Any
 
 from gradfit.blocks.block import Block, stack
 from gradfit.cluster.libsvm import libsvm_dataset
 from gradfit.cluster.pieces import Located, Piece, empty_like, find_pieces, is_dask_frame, opened
 from gradfit.dataset import Dataset
 from gradfit.errors import InputError
+from gradfit.sources.base import Source
 from gradfit.sources.workers import Job, Workers
 from gradfit.tables import Encoding, ReadOptions, Roles
 from gradfit.tables.readers.input import Input
 from gradfit.tables.readers.layout import Hints
+from gradfit.tables.training.chunks import ChunkEncoder
+from gradfit.tables.training.doubts import Census, merged_census, take_census, until_settled
+from gradfit.tables.training.held_out import scan_test, with_held_out
 from gradfit.tables.training.learn import Learned
 from gradfit.tables.training.parts import Agreement, PartScan, Tally
-from gradfit.tables.training.plan import Plan, expected_names, make_plan, role_arrays
-from gradfit.tables.training.read import ChunkEncoder, markers_of, scan_test, table_encoding, with_held_out
-from gradfit.tables.training.split import PartSplit, Split
-from gradfit.tables.values.convert import Converter
-from gradfit.tables.values.numerals import Markers
-
-
-@dataclass(frozen=True)
-class _Heading:
-    """What the first piece says of the whole table."""
-
-    origin: str
-    names: tuple[str, ...]
-    header: bool
-    decimal: str
-    notes: tuple[str, ...]
+from gradfit.tables.training.plan import Plan, hints_of, make_plan, role_arrays
+from gradfit.tables.training.split import PartSplit, Split, part_splits
+from gradfit.tables.values.cells import Kind
 
 
 @dataclass(frozen=True)
@@ -44,67 +35,104 @@ class _Reading:
     options: ReadOptions
     hints: Hints
     plan: Plan
-    table: _Heading
-    array_names: dict[str, str]
 
-    def converter(self, source: Input | None = None) -> Converter:
-        whole_column = source.whole_column if source else lambda name: ()
-        return Converter(self.hints.markers, self.options.date_format, whole_column, {})
+    @classmethod
+    def of(cls, source: Input, roles: Roles, options: ReadOptions) -> _Reading:
+        plan = make_plan(source, roles, options)
+        return cls(roles, options, plan.heading.added_to(hints_of(roles)), plan)
+
+
+@dataclass(frozen=True)
+class _Scanned:
+    """The pieces' scans, each with its view of the split, and what they say together."""
+
+    scans: list[Any]
+    splits: list[PartSplit]
+    agreed: Agreement
+    learned: Learned
 
 
 def table_dataset(
     workers: Workers, data: Any, roles: Roles, options: ReadOptions, holdout: float | None, test: Any, seed: int
 ) -> Dataset:
-    arrays = role_arrays(roles)
-    hints = Hints(expected_names(roles), Markers(markers_of(roles)))
-    emptied: dict[str, Any] = dict.fromkeys(arrays, ())  # the roles travel, and their arrays must not
-    roles = replace(roles, **emptied)
     if is_dask_frame(data):
-        frame, no_arrays = empty_like(data, arrays)
-        reading = _reading(Input(frame, options, hints, no_arrays), roles, options, hints)
-        # Dask then reads only these columns from its own files.
-        needed = set(reading.plan.columns)
-        labels = [label for label, name in zip(data.columns, reading.table.names, strict=False) if name in needed]
-        names = tuple(name for name in reading.table.names if name in needed)
-        pieces = find_pieces(workers, data[labels or list(data.columns)], arrays, names if labels else None)
+        reading, pieces = _frame_pieces(workers, data, roles, options)
     else:
-        pieces = find_pieces(workers, data, arrays)
-        [found] = workers.results([(_first_reading, [], (pieces[0][0], roles, options, hints))])
-        if found is None:
-            return libsvm_dataset(workers, pieces, roles, options, hints, holdout, test, seed)
-        reading = found
-
-    agreed = workers.reduce(_for_each(pieces, _propose, reading), Agreement.merged)
-    scans = workers.map(_for_each(pieces, _scan, reading, agreed))
-    del pieces  # so that the workers drop each partition once it is parsed
-    sizes = workers.gather(_rows, scans)
-    if not any(sizes):
-        raise InputError(f"{reading.table.origin} has no rows.")
-    split = Split(sizes, holdout, seed)
-    places = [(before, split.rows, holdout, seed) for before in accumulate([0, *sizes[:-1]])]
-    tally = workers.reduce(
-        [(_tally, [scan], (roles, at)) for scan, at in zip(scans, places, strict=True)], Tally.merged
+        pieces = find_pieces(workers, data, role_arrays(roles))
+        [reading] = workers.results([(_first_reading, [], (pieces[0][0], roles, options))])
+        if reading is None:
+            return libsvm_dataset(workers, pieces, roles, options, holdout, test, seed)
+    plan = reading.plan
+    scanned = until_settled(
+        partial(_scanned, workers, pieces, reading, holdout, seed),
+        partial(_counted, workers, pieces, reading),
+        reading.hints.markers,
+        plan.date_format,
     )
-    learned = tally.conclude(reading.converter())
-    encoding = table_encoding(cast(Input, reading), reading.plan, learned, roles, options)  # it reads only the heading
+    del pieces  # so that the workers drop the partitions, now that they are parsed
+    learned, encoding = scanned.learned, scanned.learned.encoding
 
-    def encoded(scans: Sequence[Any], places: Sequence[Any], held_out: bool) -> Any:
-        jobs = [(_encode, [scan], (learned, roles, at, held_out)) for scan, at in zip(scans, places, strict=True)]
+    def encoded(scans: Sequence[Any], splits: Sequence[Split], held_out: bool) -> Source:
+        jobs = [
+            (_encode, [scan], (learned, reading.roles, at, held_out)) for scan, at in zip(scans, splits, strict=True)
+        ]
         return workers.source(workers.map(jobs))
 
-    notes = (*reading.table.notes, *reading.plan.notes, *learned.notes)
-    source, exposed, offset = encoded(scans, places, False), roles.exposure is not None, roles.offset is not None
-    target = reading.plan.target
-    dataset = Dataset(source, encoding.names, target, learned.labels, exposed, encoding, notes, offset=offset)
+    source, exposed = encoded(scanned.scans, scanned.splits, False), roles.exposure is not None
+    dataset = Dataset(
+        source,
+        encoding.names,
+        plan.target,
+        learned.labels,
+        exposed,
+        encoding,
+        learned.notes,
+        offset=roles.offset is not None,
+    )
     if holdout:
-        return with_held_out(dataset, encoded(scans, places, True), split.held)
+        return with_held_out(dataset, encoded(scanned.scans, scanned.splits, True), scanned.splits[0].held)
     if test is None:
         return dataset
     paired = isinstance(test, tuple) and len(test) == 2 and hasattr(test[0], "columns")
     tests = find_pieces(workers, *((test[0], {"target": test[1]}) if paired else (test, {})))
-    scans = workers.map(_for_each(tests, _scan_test, reading, agreed, encoding))
-    sizes = workers.gather(_rows, scans)
-    return with_held_out(dataset, encoded(scans, [(0, size, None, seed) for size in sizes], False), sum(sizes))
+    scans = workers.map(_for_each(tests, _scan_test, reading, scanned.agreed, encoding))
+    splits = part_splits(workers.gather(_sizes, scans), None, seed)
+    return with_held_out(dataset, encoded(scans, splits, False), splits[0].rows)
+
+
+def _frame_pieces(workers: Workers, data: Any, roles: Roles, options: ReadOptions) -> tuple[_Reading, list[Located]]:
+    arrays = role_arrays(roles)
+    frame, emptied = empty_like(data, arrays)
+    roles = replace(roles, **emptied)  # the roles travel, and their arrays must not
+    reading = _Reading.of(Input(frame, options, hints_of(roles), emptied), roles, options)
+    # Dask then reads only these columns from its own files.
+    needed, names = set(reading.plan.columns), reading.plan.heading.names
+    labels = [label for label, name in zip(data.columns, names, strict=False) if name in needed]
+    if not labels:
+        return reading, find_pieces(workers, data, arrays)
+    return reading, find_pieces(workers, data[labels], arrays, tuple(name for name in names if name in needed))
+
+
+def _scanned(
+    workers: Workers,
+    pieces: list[Located],
+    reading: _Reading,
+    holdout: float | None,
+    seed: int,
+    judged: dict[str, Kind],
+) -> _Scanned:
+    agreed = workers.reduce(_for_each(pieces, _propose, reading, judged), Agreement.merged)
+    scans = workers.map(_for_each(pieces, _scan, reading, agreed))
+    sizes = workers.gather(_sizes, scans)
+    if not any(map(any, sizes)):
+        raise InputError(f"{reading.plan.heading.origin} has no rows.")
+    splits = part_splits(sizes, holdout, seed)
+    tallies = [(Tally, [scan], (reading.roles, split)) for scan, split in zip(scans, splits, strict=True)]
+    return _Scanned(scans, splits, agreed, workers.reduce(tallies, Tally.merged).conclude())
+
+
+def _counted(workers: Workers, pieces: list[Located], reading: _Reading, names: Sequence[str]) -> Census:
+    return workers.reduce(_for_each(pieces, _census, reading, names), merged_census)
 
 
 def _for_each(pieces: Sequence[Located], function: Any, *args: Any) -> list[Job]:
@@ -116,54 +144,46 @@ def _with_values(*arguments: Any) -> Any:
     return function(piece, values, *args)
 
 
-def _first_reading(piece: Piece, roles: Roles, options: ReadOptions, hints: Hints) -> _Reading | None:
+def _first_reading(piece: Piece, roles: Roles, options: ReadOptions) -> _Reading | None:
     """None for LIBSVM text."""
-    with opened(piece, (), options, hints) as source:
-        return None if source.libsvm else _reading(source, roles, options, hints)
+    with opened(piece, (), options, hints_of(roles)) as source:
+        return None if source.libsvm else _Reading.of(source, roles, options)
 
 
-def _reading(source: Input, roles: Roles, options: ReadOptions, hints: Hints) -> _Reading:
-    table = source.table
-    heading = _Heading(table.origin, table.names, table.header, table.decimal, table.notes)
-    hints = replace(hints, decimal=table.decimal or None, header=table.header)
-    return _Reading(roles, options, hints, make_plan(source, roles), heading, source.array_names)
-
-
-def _propose(piece: Piece, values: Sequence[Any], reading: _Reading) -> Agreement:
+def _propose(piece: Piece, values: Sequence[Any], reading: _Reading, judged: dict[str, Kind]) -> Agreement:
     with opened(piece, values, reading.options, reading.hints) as source:
-        first = reading.table
+        first = reading.plan.heading
         if source.libsvm:
             raise InputError(f"{source.files[0].origin} is LIBSVM text, but {first.origin} is a table.")
-        own = source.table
-        if not own.header and len(own.names) != len(first.names):
-            raise InputError(f"{own.origin} has {len(own.names)} columns, but {first.origin} has {len(first.names)}.")
-        return PartScan(reading.plan, reading.roles, Agreement()).propose(source, reading.converter(source))
+        first.check(source.table)
+        return PartScan(reading.plan, Agreement(judged)).propose(source)
+
+
+def _census(piece: Piece, values: Sequence[Any], reading: _Reading, names: Sequence[str]) -> Census:
+    with opened(piece, values, reading.options, reading.hints) as source:
+        return take_census(source, names)
 
 
 def _scan(piece: Piece, values: Sequence[Any], reading: _Reading, agreed: Agreement) -> PartScan:
-    scan = PartScan(reading.plan, reading.roles, agreed)
+    scan = PartScan(reading.plan, agreed)
     with opened(piece, values, reading.options, reading.hints) as source:
-        scan.read(source, reading.converter(source), reading.plan.features)
+        scan.read(source, reading.plan.converter(source), reading.plan.features)
     return scan
 
 
 def _scan_test(
     piece: Piece, values: Sequence[Any], reading: _Reading, agreed: Agreement, encoding: Encoding
 ) -> PartScan:
-    scan = PartScan(reading.plan, reading.roles, replace(agreed, orders={}))
+    scan = PartScan(reading.plan, replace(agreed, orders={}))
     data, arrays = piece.contents(values)
-    scan_test(scan, encoding, reading.array_names, (data, *arrays.values()) if arrays else data, reading.options)
+    scan_test(scan, encoding, (data, *arrays.values()) if arrays else data, reading.options)
     return scan
 
 
-def _rows(scan: PartScan) -> int:
-    return sum(scan.sizes)
+def _sizes(scan: PartScan) -> list[int]:
+    return scan.sizes
 
 
-def _tally(scan: PartScan, roles: Roles, place: tuple[Any, ...]) -> Tally:
-    return Tally(scan, roles, PartSplit(scan.sizes, *place))
-
-
-def _encode(scan: PartScan, learned: Learned, roles: Roles, place: tuple[Any, ...], held_out: bool) -> Block:
-    encoder = ChunkEncoder(scan.spare(), learned, PartSplit(scan.sizes, *place), roles)
+def _encode(scan: PartScan, learned: Learned, roles: Roles, split: Split, held_out: bool) -> Block:
+    encoder = ChunkEncoder(scan.spare(), learned, split, roles)
     return stack([encoder(index, held_out) for index in range(len(scan.sizes))])

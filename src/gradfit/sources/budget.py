@@ -11,6 +11,7 @@ from pathlib import Path
 
 from gradfit.errors import InputError
 from gradfit.sources.threads import thread_count
+from gradfit.wording import option
 
 MB = 10**6
 _LIBRARIES = 230 * MB  # Arrow, SciPy and Numba, which may all be still to load
@@ -39,7 +40,8 @@ class Budget:
         if self.limit is not None and self._room < _LEAST_SPARE:
             least = math.ceil((self.limit - self._room + _LEAST_SPARE) / (10 * MB)) * 10
             raise InputError(
-                f"--memory {memory} is too small to work in. It covers the whole process, which needs {least + 10}MB."
+                f"{option('memory')} is too small to work in, at {memory}. "
+                f"It covers the whole process, which needs {least + 10}MB."
             )
 
     @cached_property
@@ -83,7 +85,7 @@ def parse_size(size: str | float) -> int:
         return int(float(size))
     match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?)\s*([kmgt]i?)?b?", str(size).strip().lower())
     if not match:
-        raise InputError(f"--memory must be a size such as 500MB or 2GB, not {size!r}.")
+        raise InputError(f"{option('memory')} must be a size such as 500MB or 2GB, not {size!r}.")
     return int(float(match[1]) * _UNITS[match[2] or ""])
 
 

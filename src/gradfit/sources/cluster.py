@@ -12,14 +12,17 @@ import numpy as np
 from gradfit.blocks.block import Block
 from gradfit.errors import InputError
 from gradfit.sources.base import Source, T, add
+from gradfit.wording import option
 
 if TYPE_CHECKING:
     from gradfit.sources.workers import Cluster
 
-NO_MINI_BATCHES = (
-    "batch_size can't be used on a cluster: each mini-batch would wait for a round trip to a worker. Leave it out "
-    "for batch descent, or use the default optimizer, which needs only a few passes."
-)
+
+def no_mini_batches() -> InputError:
+    return InputError(
+        f"{option('batch_size')} can't be used on a cluster: each mini-batch would wait for a round trip to a worker. "
+        "Leave it out for batch descent, or use the default optimizer, which needs only a few passes."
+    )
 
 
 def is_dask(data: Any) -> bool:
@@ -50,7 +53,7 @@ class ClusterSource(Source):
         return ClusterSource(self.cluster, self.cluster.map(jobs))
 
     def visit(self, rng: np.random.Generator | None = None) -> Iterator[Block]:
-        raise InputError(NO_MINI_BATCHES)
+        raise no_mini_batches()
 
 
 def _measure(block: Block) -> tuple[int, int, int]:

@@ -94,9 +94,10 @@ class Store:
         """Forget a chunk that won't be asked for again."""
         self._chunks[index] = None
 
-    def close(self) -> None:
+    def clear(self) -> None:
         if self._file is not None:
             _discard(self._file)
+        self._chunks, self._file, self.size = [], None, 0
 
 
 def _write(file: IO[bytes], chunk: Chunk) -> _Extent:

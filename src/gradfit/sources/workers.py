@@ -28,6 +28,7 @@ from gradfit.errors import InputError
 from gradfit.sources.base import Source, T, add
 from gradfit.sources.cluster import ClusterSource
 from gradfit.sources.threads import single_threaded_blas, using_threads
+from gradfit.wording import in_flags, using_flags
 
 Job: TypeAlias = tuple[Callable[..., Any], Sequence[Any], tuple[Any, ...]]
 
@@ -182,11 +183,11 @@ class Call:
     """Hides the arguments from Dask, which would search them for keys and tasks."""
 
     def __init__(self, function: Callable[..., Any], args: tuple[Any, ...]) -> None:
-        self.function, self.args = function, args
+        self.function, self.args, self.in_flags = function, args, in_flags.get()
 
     def __call__(self, *inputs: Any) -> Any:
         # The threads that run these already fill the cores.
-        with using_threads(1), single_threaded_blas, np.errstate(all="ignore"):
+        with using_threads(1), single_threaded_blas, using_flags(self.in_flags), np.errstate(all="ignore"):
             return self.function(*inputs, *self.args)
 
 

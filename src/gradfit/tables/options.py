@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any, Literal
 
 from gradfit.errors import InputError
+from gradfit.wording import option
 
 WHITESPACE = " "  # as a separator: any run of spaces and tabs
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": WHITESPACE, "whitespace": WHITESPACE, "\\s+": WHITESPACE}
@@ -37,21 +38,23 @@ class ReadOptions:
         if self.sep is not None:
             sep = _SEPARATOR_NAMES.get(self.sep, self.sep)
             if not isinstance(sep, str) or len(sep) != 1 or sep in '"\r\n':
-                raise InputError(f'--sep must be one character, "tab" or "space", not {self.sep!r}.')
+                raise InputError(f'{option("sep")} must be one character, "tab" or "space", not {self.sep!r}.')
             object.__setattr__(self, "sep", sep)
         if self.decimal not in (None, ".", ","):
-            raise InputError(f'--decimal must be "." or ",", not {self.decimal!r}.')
+            raise InputError(f'{option("decimal")} must be "." or ",", not {self.decimal!r}.')
         if self.skip is not None and (not isinstance(self.skip, Integral) or not 0 <= self.skip < 2**63):
-            raise InputError(f"--skip must be a number of lines, 0 or more, not {self.skip!r}.")
+            raise InputError(f"{option('skip')} must be a number of lines, 0 or more, not {self.skip!r}.")
         if self.header is not None and not isinstance(self.header, bool):
-            raise InputError(f"header must be True or False, not {self.header!r}. To pass over lines, use skip.")
+            raise InputError(f"header must be True or False, not {self.header!r}. To pass over lines, use skip=.")
         if self.date_format is not None and "%" not in str(self.date_format):
-            raise InputError(f"--date-format must be a pattern such as %d/%m/%Y, not {self.date_format!r}.")
+            raise InputError(f"{option('date_format')} must be a pattern such as %d/%m/%Y, not {self.date_format!r}.")
         if self.encoding is not None:
             try:
                 "".encode(codecs.lookup(self.encoding).name)
             except (LookupError, TypeError, ValueError):
-                raise InputError(f"--encoding {self.encoding!r} is unknown. Try cp1252, gbk, big5 or utf-16.") from None
+                raise InputError(
+                    f"The encoding {self.encoding!r} is unknown. Try cp1252, gbk, big5 or utf-16."
+                ) from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +85,13 @@ class Roles:
 
     def __post_init__(self) -> None:
         if self.missing not in (None, "drop", "mean"):
-            raise InputError(f'--missing must be "drop" or "mean", not {self.missing!r}.')
+            raise InputError(f'{option("missing")} must be "drop" or "mean", not {self.missing!r}.')
         if self.min_count is not None and (not isinstance(self.min_count, Integral) or self.min_count < 1):
-            raise InputError(f"--min-count must be a whole number, 1 or more, not {self.min_count!r}.")
+            raise InputError(f"{option('min_count')} must be a whole number, 1 or more, not {self.min_count!r}.")
+
+    @property
+    def markers(self) -> tuple[str, ...]:
+        return tuple(map(str, several(self.na)))
 
 
 def several(value: Any) -> tuple[Any, ...]:

@@ -23,7 +23,7 @@ from gradfit.tables.values.cells import Batch, Request
 from gradfit.tables.values.convert import Converter, refuse
 from gradfit.tables.values.numerals import Markers
 from gradfit.tables.values.spellings import loose
-from gradfit.wording import shown
+from gradfit.wording import option, shown
 
 _BATCH_CELLS = 1 << 22
 
@@ -83,10 +83,9 @@ def converter_like(encoding: Encoding, source: Input, options: ReadOptions) -> C
 
 def _from_libsvm(encoding: Encoding, source: Input, keep: Any) -> Iterator[EncodedRows]:
     if several(keep):
-        raise InputError("--keep names columns, and LIBSVM text has none.")
-    assert encoding.indices
+        raise InputError(f"{option('keep')} names columns, and LIBSVM text has none.")
     for chunk in libsvm_chunks(source, labelled=False):
-        block = indexed_block(chunk, *encoding.indices)
+        block = indexed_block(chunk, encoding)
         beyond = np.count_nonzero(np.diff(block.sparse.indptr) != np.diff(chunk["indptr"]))  # type: ignore[union-attr]
         unseen = +Counter({"index": int(beyond)})
         yield EncodedRows(replace(block, y=np.zeros(block.rows)), np.zeros(block.rows, bool), unseen=unseen)
@@ -104,9 +103,9 @@ def _from_table(encoding: Encoding, source: Input, options: ReadOptions, keep: A
     request = Request({}, as_text, markers=converter.markers.spellings, values=_BATCH_CELLS)
     # Rows of bare separators keep their place among the others. Those that a spreadsheet leaves at the end are no rows.
     waiting: list[EncodedRows] = []
-    for batch in source.batches(encoding.columns, request, finder.many(keep, "--keep")):
+    for batch in source.batches(encoding.columns, request, finder.many(keep, "keep")):
         rows = _encoded(encoding, batch, converter)
-        end = batch.rows if batch.blank is None else len(np.trim_zeros(~batch.blank, "b"))
+        end = batch.end
         if end:
             yield from waiting
             waiting.clear()

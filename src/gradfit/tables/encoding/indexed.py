@@ -1,4 +1,4 @@
-"""LIBSVM rows as blocks. Their columns have indices in place of names, so there is little to learn."""
+"""LIBSVM rows as blocks. Their columns have indices in place of names."""
 
 from collections.abc import Iterator
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from gradfit.blocks.block import Block, csr
 from gradfit.sources.spill import Chunk
+from gradfit.tables.encoding.recipe import Encoding
 from gradfit.tables.readers.input import Input
 from gradfit.tables.readers.libsvm import read_libsvm
 
@@ -16,8 +17,10 @@ def libsvm_chunks(source: Input, *, labelled: bool) -> Iterator[Chunk]:
             yield {"labels": rows.labels, "values": rows.values, "indices": rows.indices, "indptr": rows.indptr}
 
 
-def indexed_block(chunk: Chunk, first: int, count: int) -> Block:
-    """The rows, with the ``count`` columns from index ``first``. Any others were never seen in training."""
+def indexed_block(chunk: Chunk, encoding: Encoding) -> Block:
+    """The rows, without the indices that training never saw."""
+    assert encoding.indices
+    first, count = encoding.indices
     values, indices, indptr = chunk["values"], chunk["indices"] - np.int32(first), chunk["indptr"]
     known = (indices >= 0) & (indices < count)
     if not known.all():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, fields
-from functools import cached_property
 from typing import Any
 
 from gradfit.errors import InputError
@@ -34,7 +33,7 @@ class Encoding:
     unlabelled: tuple[int, int] | None = None
     indices: tuple[int, int] | None = None
 
-    @cached_property
+    @property
     def names(self) -> tuple[str, ...]:
         """A distinct name for each column of X."""
         if self.indices:

@@ -9,7 +9,7 @@ from pyarrow import types
 from gradfit.arrays import Array
 from gradfit.errors import InputError
 from gradfit.tables.values.cells import Cells
-from gradfit.wording import shown
+from gradfit.wording import option, shown
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _TEXT_TYPES = (types.is_string, types.is_large_string, types.is_string_view, types.is_binary, types.is_large_binary)
@@ -45,13 +45,15 @@ def cells_of(column: Any, name: str = "") -> Cells:
             coded = (column if types.is_string(kind) else column.cast(pyarrow.large_string())).dictionary_encode()
         except pyarrow.ArrowInvalid:
             raise InputError(
-                f"Column {shown(name)} holds bytes that aren't text. Leave it out with --exclude."
+                f"Column {shown(name)} holds bytes that aren't text. Leave it out with {option('exclude')}."
             ) from None
         texts = coded.dictionary.to_pylist()
         return Cells(texts=[*texts, ""], codes=_values(coded.indices, "i", len(texts)))
     if isinstance(kind, pyarrow.BaseExtensionType):
         return Cells(texts=["" if value is None else str(value) for value in column.to_pylist()])
-    raise InputError(f"Column {shown(name)} holds {shown(kind)}, which can't be fitted. Leave it out with --exclude.")
+    raise InputError(
+        f"Column {shown(name)} holds {shown(kind)}, which can't be fitted. Leave it out with {option('exclude')}."
+    )
 
 
 def text_array(*texts: str) -> Any:

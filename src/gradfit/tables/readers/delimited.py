@@ -7,30 +7,29 @@ parser can't take as it stands, so that a fault is always reported with its line
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import chain, islice
-from typing import Any
 
 from gradfit.errors import InputError
 from gradfit.sources.budget import MB, Budget
 from gradfit.sources.threads import ordered_map
 from gradfit.tables.options import WHITESPACE, ReadOptions
 from gradfit.tables.readers.files import File
-from gradfit.tables.readers.layout import Hints, LaidOutTable, is_value
-from gradfit.tables.readers.names import MAX_COLUMNS, too_wide
-from gradfit.tables.readers.quotes import LONGEST_CELL, pieces, squeezed
+from gradfit.tables.readers.layout import Hints, LaidOutTable, filled_width
+from gradfit.tables.readers.names import check_width
+from gradfit.tables.readers.quotes import LONGEST_CELL, pieces
+from gradfit.tables.readers.separator import find_separator, sample_reader
 from gradfit.tables.values.cells import Batch, Request
-from gradfit.tables.values.numerals import find_decimal
+from gradfit.tables.values.numerals import find_decimal, is_fraction
 from gradfit.tables.values.spellings import loose
 
 PIECE = 2 << 20  # bytes. Below this, importing Arrow takes longer than parsing without it.
 _LONG_FILE, _ROOM_FOR_LONG_PIECES = 64 * MB, 4000 * MB
-_HEAD = 1 << 18
-_SEPARATORS = ("\t", ";", "|", ",")  # on a tie the first wins, since commas also occur within cells
+_HEAD, _SAMPLE_ROWS = 1 << 18, 2000
 _JSON = re.compile(rb'[\s\[]*\{\s*"[^"\n]*"\s*:')
-_QUOTED_OR_FRACTION = re.compile(rb'"[^"\n]*"|(?<![^\s;|])[-+]?\d+,\d+(?:[eE][-+]?\d+)?(?![^\s;|])')
+_MARK_AND_DIGIT = re.compile(rb"[.,]\d")
+_FRACTION_CELL = re.compile(rb'[;\n][ "]*+([-+]?\d*+[.,]\d++)[ "]*+(?=[;\n])')
 
 
 class DelimitedTable(LaidOutTable):
@@ -38,34 +37,52 @@ class DelimitedTable(LaidOutTable):
         self._file, self.origin = file, file.origin
         self._skip = options.skip or 0
         csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_CELL))
-        head = b""
-        with closing(file.lines(_HEAD, self._skip)) as lines:
-            while head.count(b"\n") < 20 and len(head) < LONGEST_CELL and (more := next(lines, b"")):
-                head += more
+        head = self._head()
         if not options.sep and _JSON.match(head):
             raise InputError(
                 f"{self.origin} holds JSON, not a table. Save rows as CSV or Parquet. A saved model goes first, as in: "
                 "gradfit predict MODEL DATA."
             )
-        lone = loose(head[:1000].partition(b"\n")[0].decode(errors="ignore").strip('"')) in hints.names
-        self._sep = options.sep or _find_separator(head, lone or options.decimal == ",")
-        reader = _reader(head, self._sep)
+        lone = loose(head.partition(b"\n")[0].decode().strip('"')) in hints.names
+        self._sep = options.sep or find_separator(head, lone or options.decimal == ",")
+        rows, ends = self._first_rows(head)
+        start = self.lay_out(rows, options, hints)
+        self._skip += ends[start]
+        self._sample = rows[start:]
+        self.decimal = options.decimal or find_decimal(self._telling_cells(), self._sep, hints.decimal)
+        if self.decimal == "," and not options.decimal:
+            self.notes += (f"Read {self.origin} with a decimal comma.",)
+
+    def _head(self) -> bytes:
+        head = b""
+        with closing(self._file.lines(_HEAD, self._skip)) as lines:
+            while head.count(b"\n") < 20 and len(head) < LONGEST_CELL and (more := next(lines, b"")):
+                head += more
+        return head
+
+    def _first_rows(self, head: bytes) -> tuple[list[list[str]], list[int]]:
+        """Also gives how many lines come before each."""
+        reader = sample_reader(head, self._sep)
         rows, ends = [], [0]
-        for row in islice(reader, 2000):
-            if len(row) > MAX_COLUMNS + 1:
-                raise too_wide(len(row), self.origin)
+        for row in islice(reader, _SAMPLE_ROWS):
+            check_width(filled_width(row), self.origin)
             # NumPy and gnuplot write a header as a remark, "# x y", whose hash is no cell.
             remark = self._sep == WHITESPACE and len(row) > 1 and row[0] == "#"
             rows.append([f"# {row[1]}", *row[2:]] if remark else row)
             ends.append(reader.line_num)
         if re.match(rb'".+"\n"1"', head) and {len(row) for row in rows[1:] if row} == {len(rows[0]) + 1}:
             rows[0].insert(0, "")  # R's write.table gives its row numbers no heading
-        start = self.lay_out(rows, options, hints)
-        self._skip += ends[start]
-        self._sample = rows[start:]
-        self.decimal = options.decimal or find_decimal(chain(*self._sample), self._sep, hints.decimal)
-        if self.decimal == "," and not options.decimal:
-            self.notes += (f"Read {self.origin} with a decimal comma.",)
+        return rows, ends
+
+    def _telling_cells(self) -> set[str]:
+        """Cells that show the decimal mark. Between semicolons either is likely, so the first fractions are sought."""
+        cells = set(chain(*self._sample))
+        if self._sep == ";" and not any(map(is_fraction, cells)):
+            with closing(self._file.lines(_HEAD, self._skip)) as texts:
+                for data in filter(_MARK_AND_DIGIT.search, texts):
+                    if found := _FRACTION_CELL.findall(b"\n" + data):
+                        return {cell.decode() for cell in found}
+        return cells
 
     def batches(self, request: Request) -> Iterator[Batch]:
         first, line = 0, self._skip + 1
@@ -104,42 +121,3 @@ class DelimitedTable(LaidOutTable):
         except csv.Error as error:
             raise InputError(f"{self.origin}, line {line + end}: {error}.") from None
         return self.batch_of(rows, lines, first, request), end
-
-
-def _reader(data: bytes, sep: str) -> Any:
-    return csv.reader(io.StringIO(squeezed(data, sep).decode()), delimiter=sep, skipinitialspace=True)
-
-
-def _find_separator(head: bytes, decimal_comma: bool) -> str:
-    """The one that cuts most rows into the same number of cells, and leaves most of those cells as values.
-
-    ``decimal_comma`` settles a file whose rows are all like 1,5: it has one column, and not two.
-    """
-    head = b"\n".join(head.split(b"\n", 150)[:150])
-    merits = {sep: _merit(head, sep) for sep in _SEPARATORS if sep.encode() in head}
-    if "," in merits and b"," not in _QUOTED_OR_FRACTION.sub(b"", head):
-        # Every comma could be a decimal one, and is if anything else separates the cells.
-        others = [merit for sep, merit in merits.items() if sep != ","] + [_merit(head, WHITESPACE)]
-        if max(others)[0] > 0.5:
-            del merits[","]
-        elif decimal_comma:
-            return ";"
-    best = max(merits, key=lambda sep: merits[sep][0] * (1 + merits[sep][1]), default=",")
-    agreement, values = merits.get(best, (0, 0))
-    if values:
-        return best
-    # Spaces occur within cells too, so they need better evidence.
-    spaced_agreement, spaced_values = _merit(head, WHITESPACE)
-    return WHITESPACE if spaced_values and spaced_agreement >= max(agreement - 0.1, 0.5) else best
-
-
-def _merit(head: bytes, sep: str) -> tuple[float, float]:
-    """The share of rows that have the usual number of cells, and the share of their cells that are values."""
-    rows = [row for row in _reader(head, sep) if any(row)]
-    lengths = Counter(len(row) for row in rows[len(rows) // 2 :])
-    usual = max(lengths, key=lambda length: (lengths[length], length), default=1)
-    if usual == 1:
-        return 0, 0
-    agreeing = [row for row in rows if len(row) == usual]
-    cells = [cell.strip() for row in agreeing[-10:] for cell in row[:50] if cell.strip()]
-    return len(agreeing) / len(rows), sum(map(is_value, cells)) / max(len(cells), 1)

@@ -14,7 +14,7 @@ from gradfit.tables.readers.layout import Hints, LaidOutTable
 from gradfit.tables.values.cells import Batch, Request
 from gradfit.tables.values.numerals import find_decimal
 from gradfit.tables.values.spellings import loose
-from gradfit.wording import listed, shown
+from gradfit.wording import listed, option, shown
 
 _BATCH_CELLS = 1 << 19
 
@@ -26,7 +26,8 @@ class ExcelTable(LaidOutTable):
                 sheet = self._choose(workbook, file.origin, options.sheet, hints)
         except calamine.CalamineError as error:
             remedy = (
-                "A sheet reaches to its farthest cell, so delete any stray one, or choose another with --sheet"
+                f"A sheet reaches to its farthest cell, so delete any stray one, "
+                f"or choose another with {option('sheet')}"
                 if "limit" in str(error)
                 else "If it is a ZIP archive, unpack it"
             )
@@ -68,7 +69,7 @@ class ExcelTable(LaidOutTable):
 
         sheet = max(sheets, key=merit)
         if len(sheets) > 1:
-            self.notes += (f"Read sheet {shown(sheet.name)} of {origin}. To read another, pass --sheet.",)
+            self.notes += (f"Read sheet {shown(sheet.name)} of {origin}. To read another, pass {option('sheet')}.",)
         return sheet
 
     def _spelled(self, row: list[Any]) -> list[str]:

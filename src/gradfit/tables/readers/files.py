@@ -14,7 +14,7 @@ from typing import IO, Any
 from gradfit.errors import InputError
 from gradfit.sources.spill import temporary_file, writing_to_disk
 from gradfit.tables.readers.paths import STDIN
-from gradfit.wording import shown
+from gradfit.wording import option, shown
 
 _COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY": "bz2", rb"\xfd7zXZ": "lzma"}
 _LONGEST_LINE = 1 << 26
@@ -64,8 +64,6 @@ class File:
             while data := text.read(size).encode() if text else stream.read(size):
                 if opening:
                     data, opening = data.removeprefix(codecs.BOM_UTF8), False
-                    if b"\0" in data[:100].partition(b"\n")[0]:  # UTF-16, or no text at all
-                        raise UnicodeError
                 # A return at the very end may yet be followed by its newline.
                 cut = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
                 if cut:
@@ -109,7 +107,8 @@ class File:
         except UnicodeError:
             raise InputError(
                 f"{self.origin} is not {shown(self._encoding) if self._encoding else 'UTF-8'} text, Parquet or a "
-                "workbook. If it is text, name its encoding with --encoding, such as cp1252, gbk, big5 or utf-16."
+                f"workbook. If it is text, name its encoding with {option('encoding')}, "
+                "such as cp1252, gbk, big5 or utf-16."
             ) from None
         except (OSError, EOFError, zlib.error, import_module("lzma").LZMAError) as error:
             raise InputError(f"Can't read {self.origin}: {getattr(error, 'strerror', None) or error}.") from None

@@ -1,7 +1,7 @@
 """Opening whatever the caller passed, as tables or as LIBSVM files."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gradfit.errors import InputError
@@ -13,9 +13,31 @@ from gradfit.tables.readers.libsvm import is_libsvm
 from gradfit.tables.readers.names import Finder, column_names
 from gradfit.tables.readers.paths import file_names, is_frame, is_table
 from gradfit.tables.values.cells import Batch, Cells, Request, Table
+from gradfit.wording import option
 
 _PARQUET = b"PAR1"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+@dataclass(frozen=True)
+class Heading:
+    """What the first of several files settles for the others."""
+
+    origin: str
+    names: tuple[str, ...]
+    header: bool
+    decimal: str
+
+    @classmethod
+    def of(cls, table: Table) -> "Heading":
+        return cls(table.origin, table.names, table.header, table.decimal)
+
+    def added_to(self, hints: Hints) -> Hints:
+        return replace(hints, decimal=self.decimal or None, header=self.header)
+
+    def check(self, later: Table) -> None:
+        if not later.header and len(later.names) != len(self.names):
+            raise InputError(f"{later.origin} has {len(later.names)} columns, but {self.origin} has {len(self.names)}.")
 
 
 class Input:
@@ -54,7 +76,7 @@ class Input:
         first = self.files[0]
         self.libsvm = not first.start.startswith((_PARQUET, *_WORKBOOKS)) and not options.sep and is_libsvm(first)
         if not self.libsvm:
-            self.table = self._open(first)
+            self.table = self._open(first, hints)
 
     def __enter__(self) -> "Input":
         return self
@@ -63,20 +85,20 @@ class Input:
         for file in self.files:
             file.close()
 
-    def _open(self, file: File) -> Table:
+    def _open(self, file: File, hints: Hints) -> Table:
         table: Table
         if file.start.startswith(_WORKBOOKS):
             from gradfit.tables.readers.excel import ExcelTable
 
-            table = ExcelTable(file, self._options, self._hints)
+            table = ExcelTable(file, self._options, hints)
         elif self._options.sheet is not None:
-            raise InputError(f"--sheet was given, but {file.origin} is not a workbook.")
+            raise InputError(f"{option('sheet')} was given, but {file.origin} is not a workbook.")
         elif file.start.startswith(_PARQUET):
             from gradfit.tables.readers.parquet import ParquetTable
 
             table = ParquetTable(file)
         else:
-            table = DelimitedTable(file, self._options, self._hints)
+            table = DelimitedTable(file, self._options, hints)
         if self._unlabelled and not table.header:
             table.names = _names_by_position(table, *self._unlabelled)
         return table
@@ -89,12 +111,9 @@ class Input:
             yield from table.batches(replace(request, columns=finder.positions(names), kept=finder.positions(kept)))
 
     def _later(self, file: File) -> Table:
-        self._hints = replace(self._hints, decimal=self.table.decimal or None, header=self.table.header)
-        table = self._open(file)
-        if not table.header and len(table.names) != len(self.table.names):
-            raise InputError(
-                f"{table.origin} has {len(table.names)} columns, but {self.table.origin} has {len(self.table.names)}."
-            )
+        first = Heading.of(self.table)
+        table = self._open(file, first.added_to(self._hints))
+        first.check(table)
         return table
 
     def whole_column(self, name: str) -> Iterator[Cells]:

@@ -14,11 +14,12 @@ from gradfit.tables.values import dates
 from gradfit.tables.values.cells import Batch, Cells, Request, Table, place
 from gradfit.tables.values.numerals import TRUTH, Markers, parse_number
 from gradfit.tables.values.spellings import loose
-from gradfit.wording import counted, shown
+from gradfit.wording import counted, option, shown
 
 Row = Sequence[str]
 _MOST_TITLES = 60
 _SAMPLE_CELLS = 3000
+_MOST_JUDGED = 2000  # columns. They tell a header from data as well as all would.
 
 
 @dataclass(frozen=True)
@@ -34,19 +35,20 @@ class Hints:
 class LaidOutTable(Table):
     """A table that comes as rows of text, and must be found among them."""
 
+    typed_in = True
+
     def lay_out(self, rows: Sequence[Row], options: ReadOptions, hints: Hints) -> int:
         """Set the header and names from the first rows. Returns how many of those come before the data."""
         filled = [index for index, row in enumerate(rows[: 20 * _MOST_TITLES]) if any(map(str.strip, row))]
         if not filled:
-            raise InputError(
-                f"{self.origin} is empty{' below the lines that --skip passes over' * bool(options.skip)}."
-            )
+            below = f" below the lines that {option('skip')} passes over" if options.skip else ""
+            raise InputError(f"{self.origin} is empty{below}.")
         top = _Top([rows[index] for index in filled], hints, self.origin)
         after_gap = [index > 0 and index - 1 not in filled[:_MOST_TITLES] for index in filled[:_MOST_TITLES]]
         start = 0 if options.skip is not None else top.find_start(after_gap, options.header)
         self.header = top.is_header(start) if options.header is None else options.header
         first = top.rows[start]
-        width = max(_reach(first) if self.header else 0, top.reach(len(first)))
+        width = max(filled_width(first) if self.header else 0, top.reach(len(first)))
         self.names = column_names(
             [first[0].removeprefix("# "), *first[1:width]] if self.header else [""] * width, self.origin
         )
@@ -64,11 +66,11 @@ class LaidOutTable(Table):
         if set(map(len, rows)) - {width}:
             rows = [[""] * width if empty else row for row, empty in zip(rows, blank, strict=True)]
             for index, row in enumerate(rows):
-                if len(row) < width or _reach(row) > width:
+                if len(row) < width or filled_width(row) > width:
                     raise InputError(
                         f"{place(self.origin, first + index, lines[index])} has {counted(len(row), 'cell')} where the "
                         f"table has {width}: {shown(' | '.join(row))}. Correct it, or put quotes round a cell that "
-                        "holds the separator. If the table was misjudged, pass --sep or --skip."
+                        f"holds the separator. If the table was misjudged, pass {option('sep')} or {option('skip')}."
                     )
         columns = list(zip(*rows, strict=False)) or [()] * width
         cells = {name: Cells(texts=columns[at], decimal=self.decimal) for name, at in request.columns.items()}
@@ -90,7 +92,7 @@ def is_value(cell: str) -> bool:
     )
 
 
-def _reach(row: Row) -> int:
+def filled_width(row: Row) -> int:
     """How many cells there are up to the last that holds something."""
     return next((len(row) - back for back, cell in enumerate(reversed(row)) if cell.strip()), 0)
 
@@ -104,12 +106,12 @@ class _Top:
         self._fields = Counter(map(len, later)).most_common(1)[0][0]
         self._body = [row for row in later if len(row) == self._fields][: 5 + _SAMPLE_CELLS // self._fields]
         self._width = self.reach(self._fields)
-        scores = [sum(self._score(row[column]) for row in self._body) for column in range(self._width)]
-        self._valued = [column for column, score in enumerate(scores) if score > 0]
+        judged = range(min(self._width, _MOST_JUDGED))
+        self._valued = [column for column in judged if sum(self._score(row[column]) for row in self._body) > 0]
 
     def reach(self, limit: int) -> int:
         """How far the data reaches to the right, within the limit."""
-        return max((_reach(row[:limit]) for row in self.rows if len(row) == self._fields), default=0)
+        return max((filled_width(row[:limit]) for row in self.rows if len(row) == self._fields), default=0)
 
     def _score(self, cell: str) -> int:
         return 0 if cell in self._hints.markers else 1 if is_value(cell.strip()) else -1
@@ -120,13 +122,12 @@ class _Top:
         return scores.count(1), scores.count(-1)
 
     def _named(self, row: Row) -> int:
-        words = (cell for cell in row if parse_number(cell, ".") is None)
-        return sum(loose(cell.removeprefix("# ")) in self._hints.names and not is_value(cell.strip()) for cell in words)
+        return sum(loose(cell.removeprefix("# ")) in self._hints.names and not is_value(cell.strip()) for cell in row)
 
     def _is_title(self, row: Row) -> bool:
         if row[0].startswith("#") and len(row) != self._fields:
             return True
-        return self._width > 1 and _reach(row) == 1 and self._score(row[0]) < 0
+        return self._width > 1 and filled_width(row) == 1 and self._score(row[0]) < 0
 
     def find_start(self, after_gap: list[bool], header: bool | None) -> int:
         """The table's first row: its header, if it has one."""
@@ -135,7 +136,7 @@ class _Top:
         if header is False:
             return untitled
         data = next((index for index, row in enumerate(rows) if self._is_data(row)), len(rows))
-        named = [index for index, row in enumerate(rows) if self._named(row) and not self._is_data(row)]
+        named = [index for index, row in enumerate(rows) if not self._is_data(row) and self._named(row)]
         spanning = [index for index in named or range(data) if len(rows[index]) >= self._width]
         candidates = [index for index in spanning if named or not self._is_title(rows[index])]
         if not candidates:
@@ -158,7 +159,7 @@ class _Top:
             if self._tally(row)[0] > 1 or (not named and self._tally(row)[0] and len(row) == self._fields):
                 raise InputError(
                     f"Can't tell where the table starts in {self._origin}: {shown(' | '.join(row))} stands above what "
-                    "looks like the header. Give the number of lines above the table with --skip."
+                    f"looks like the header. Give the number of lines above the table with {option('skip')}."
                 )
         return start
 
@@ -189,7 +190,7 @@ class _Top:
             return True
         raise InputError(
             f"Can't tell whether the first row of {self._origin} names the columns: {shown(' | '.join(row))} has both "
-            "words and numbers above numbers. Pass --header or --no-header."
+            f"words and numbers above numbers. Pass {option('header', True)} or {option('header', False)}."
         )
 
     def _numbers_the_columns(self, row: Row) -> bool:

@@ -10,15 +10,14 @@ from typing import Any
 from gradfit.errors import InputError
 from gradfit.tables.options import several
 from gradfit.tables.values.spellings import loose, tidy
-from gradfit.wording import listed, shown
+from gradfit.wording import listed, option, shown
 
 MAX_COLUMNS = 200_000
 
 
 def column_names(headings: Sequence[object], origin: str) -> tuple[str, ...]:
     """Distinct names. An unnamed column is called by its position, and repeated names are told apart by theirs."""
-    if len(headings) > MAX_COLUMNS:
-        raise too_wide(len(headings), origin)
+    check_width(len(headings), origin)
     names = [tidy(str(heading)) or f"column{position}" for position, heading in enumerate(headings, 1)]
     while len(set(names)) < len(names):
         uses = Counter(names)
@@ -26,8 +25,9 @@ def column_names(headings: Sequence[object], origin: str) -> tuple[str, ...]:
     return tuple(names)
 
 
-def too_wide(columns: int, origin: str) -> InputError:
-    return InputError(f"{origin} has {columns:,} columns, and the limit for a table is {MAX_COLUMNS:,}.")
+def check_width(columns: int, origin: str) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{origin} has {columns:,} columns, and the limit for a table is {MAX_COLUMNS:,}.")
 
 
 class Finder:
@@ -48,24 +48,24 @@ class Finder:
         name = tidy(name)
         return self._exact[name] if name in self._exact else self._loose.get(loose(name))
 
-    def one(self, column: Any, flag: str) -> str:
+    def one(self, column: Any, role: str) -> str:
         """The name of the column with this name or, failing that, at this position."""
         if isinstance(column, bool) or not isinstance(column, str | Integral):
-            raise InputError(f"{flag} takes a column's name or position, not {shown(column)}.")
+            raise InputError(f"{option(role)} takes a column's name or position, not {shown(column)}.")
         text = str(column).strip()
         position = self.named(text)
         if position is None and re.fullmatch(r"[0-9]{1,9}", text) and 1 <= int(text) <= len(self._names):
             position = int(text) - 1
         if position is None:
             counting = f" Positions run from 1 to {len(self._names)}." if text.lstrip("-").isdecimal() else ""
-            raise InputError(f"{flag}: {self._lacks([text])}{counting}")
+            raise InputError(f"For {option(role)}, {self._lacks([text])}{counting}")
         return self._names[position]
 
-    def many(self, columns: Any, flag: str) -> list[str]:
+    def many(self, columns: Any, role: str) -> list[str]:
         found = []
         for item in several(columns):
             whole = not isinstance(item, str) or self.named(item) is not None
-            found += [self.one(part, flag) for part in ([item] if whole else filter(str.strip, item.split(",")))]
+            found += [self.one(part, role) for part in ([item] if whole else filter(str.strip, item.split(",")))]
         return list(dict.fromkeys(found))
 
     def positions(self, names: Iterable[str]) -> dict[str, int]:

@@ -13,12 +13,13 @@ from gradfit.arrays import Array
 from gradfit.errors import InputError
 from gradfit.sources.spill import Chunk
 from gradfit.tables.encoding.features import MISSING_LEVEL, POOLED_LEVEL, Category, Number
+from gradfit.tables.encoding.recipe import Encoding
 from gradfit.tables.options import Roles
 from gradfit.tables.training.scan import Scan
 from gradfit.tables.training.split import Split
 from gradfit.tables.values.kinds import is_identifier
-from gradfit.tables.values.spellings import alike, case_matters, natural_order
-from gradfit.wording import counted, listed, shown
+from gradfit.tables.values.spellings import alike, case_matters, class_order, natural_order
+from gradfit.wording import counted, listed, option, shown
 
 _UNITS = {"date": "days since 1970-01-01", "time": "hours"}
 _ID = re.compile(r"(?i:(?:^|[\s_.])id)$|[a-z]I[dD]$")
@@ -28,8 +29,7 @@ _ID = re.compile(r"(?i:(?:^|[\s_.])id)$|[a-z]I[dD]$")
 class Learned:
     """``labels`` are the target's, in order, and ``target`` maps their spellings to those positions."""
 
-    numbers: tuple[Number, ...]
-    categories: tuple[Category, ...]
+    encoding: Encoding
     labels: tuple[Any, ...] | None
     target: Category | None
     notes: tuple[str, ...]
@@ -86,15 +86,21 @@ class Learner:
 
     def learn(self, date_orders: dict[str, str | None]) -> Learned:
         self._account_for_rows()
-        numbers = self._numbers(date_orders)
-        categories = self._categories()
+        copies = self._scan.copies.found()
+        for name, role in copies.items():
+            self._notes.append(
+                f"Left out {shown(name)}, which repeats the {role}. To use it, put it in {option('features')}."
+            )
+        features = [name for name in self._plan.features if name not in copies]
+        numbers = self._numbers([name for name in self._numeric if name not in copies], date_orders)
+        categories = self._categories([name for name in features if name in self._counts])
         used = {number.name for number in numbers}
-        if empty := [shown(name) for name in self._plan.features if name not in used and name not in self._counts]:
+        if empty := [shown(name) for name in features if name not in used and name not in self._counts]:
             self._notes.append(f"Left out as empty: {listed(empty)}.")
         if self._plan.features and not numbers and not categories:
             raise InputError(f"No column is left to fit on. {' '.join(self._notes)}")
         labels, target = self._labels()
-        return Learned(numbers, categories, labels, target, tuple(self._notes))
+        return Learned(self._plan.encoding(numbers, categories), labels, target, (*self._plan.notes, *self._notes))
 
     def _account_for_rows(self) -> None:
         if self._plan.target not in self._scan.kinds:
@@ -105,10 +111,13 @@ class Learner:
         if not self._used and not causes:
             raise InputError(f"The exposure {shown(self._plan.exposure)} is zero in every row.")
         if not self._used or (lost - unexposed > self._offered / 2 and self._roles.missing is None):
-            remedies = ["fit the remaining rows with --missing drop"] * bool(self._used)
+            remedies = [f"fit the remaining rows with {option('missing', 'drop')}"] * bool(self._used)
             # A target, weight, offset or exposure can be neither left out nor filled.
             if (+self._lacking).keys() - {self._plan.target, *self._plan.amounts}:
-                remedies[:0] = ["leave such a column out with --exclude", "fill its gaps with --missing mean"]
+                remedies[:0] = [
+                    f"leave such a column out with {option('exclude')}",
+                    f"fill its gaps with {option('missing', 'mean')}",
+                ]
             remedy = f" {', or '.join(remedies).capitalize()}." if remedies else ""
             raise InputError(
                 f"{lost:,} of {self._offered:,} rows would be dropped for missing values: {causes}.{remedy}"
@@ -117,9 +126,9 @@ class Learner:
             reasons = [f"missing {causes}"] * bool(causes) + [f"zero exposure in {unexposed:,}"] * bool(unexposed)
             self._notes.append(f"Dropped {lost:,} of {self._offered:,} rows: {'; '.join(reasons)}.")
 
-    def _numbers(self, date_orders: dict[str, str | None]) -> tuple[Number, ...]:
+    def _numbers(self, columns: list[str], date_orders: dict[str, str | None]) -> tuple[Number, ...]:
         numbers = []
-        for name in self._numeric:
+        for name in columns:
             total, weight = self._sums[name].tolist()
             if self._fills and self._filled[name] == self._used:
                 continue
@@ -132,16 +141,17 @@ class Learner:
                 self._notes.append(f"Counted in {unit}: {listed(names)}.")
         if ids := [shown(number.name) for number in numbers if _ID.search(number.name) and number.kind == "number"]:
             self._notes.append(
-                f"Fitted as numbers, though named like ids: {listed(ids)}. For codes, use --exclude or --categorical."
+                f"Fitted as numbers, though named like ids: {listed(ids)}. "
+                f"For codes, use {option('exclude')} or {option('categorical')}."
             )
         if filled := [f"{shown(number.name)} in {self._filled[number.name]:,}" for number in numbers if number.flagged]:
             self._notes.append(f"Filled with the mean, and marked by an indicator: {listed(filled)}.")
         return tuple(numbers)
 
-    def _categories(self) -> tuple[Category, ...]:
+    def _categories(self, columns: list[str]) -> tuple[Category, ...]:
         categories: list[Category] = []
         identifiers, constant = [], []
-        for name in filter(self._counts.__contains__, self._plan.features):
+        for name in columns:
             if self._is_identifier(name):
                 identifiers.append(shown(name))
             elif category := self._category(name, full=not self._roles.intercept and not categories):
@@ -151,7 +161,9 @@ class Learner:
         if categories:
             self._notes.append(f"Categories: {listed([_described(category) for category in categories])}.")
         if identifiers:
-            self._notes.append(f"Left out as identifiers: {listed(identifiers)}. To use one, pass it to --categorical.")
+            self._notes.append(
+                f"Left out as identifiers: {listed(identifiers)}. To use one, pass it to {option('categorical')}."
+            )
         if constant:
             self._notes.append(
                 f"Left out for having one level{', once pooled' * bool(self._roles.min_count)}: {listed(constant)}."
@@ -176,7 +188,9 @@ class Learner:
         if case_matters([[texts[at] for at in group] for group in groups]):
             self._notes.append(f"Case seems to matter in {shown(name)}, so these levels stay apart: {described}.")
         elif groups:
-            self._notes.append(f"Taken as one level of {shown(name)}: {described}. To part them, use --categorical.")
+            self._notes.append(
+                f"Taken as one level of {shown(name)}: {described}. To part them, use {option('categorical')}."
+            )
             for commonest, *others in groups:
                 for tally in (counts, weights):
                     tally[commonest] += tally[others].sum()
@@ -208,10 +222,12 @@ class Learner:
         if self._roles.target_kind != "labels" and len(texts) > 10 and self._is_identifier(name):
             raise InputError(
                 f"The target {shown(name)} is text with {len(texts):,} different values in {self._used:,} rows, "
-                f"such as {shown(texts[0])}: too many to be classes. If they are classes, pass it to --categorical."
+                f"such as {shown(texts[0])}: too many to be classes. "
+                f"If they are classes, pass it to {option('categorical')}."
             )
-        labels = sorted(zip(_typed(texts), texts, strict=True))
-        return tuple(label for label, _ in labels), Category(name, tuple(text for _, text in labels), labels[0][1])
+        text_of = dict(zip(_typed(texts), texts, strict=True))
+        labels = class_order(text_of)
+        return labels, Category(name, tuple(text_of[label] for label in labels), text_of[labels[0]])
 
 
 def _typed(texts: list[str]) -> list[Any]:

@@ -29,52 +29,48 @@ from gradfit.wording import shown
 
 @dataclass(frozen=True)
 class Agreement:
-    """Each column's kind, the first word of those that are text, and the orders that dates allow."""
+    """Each column's kind, the kinds that were judged on the whole column, and the orders that dates allow."""
 
+    judged: dict[str, Kind]
     kinds: dict[str, Kind] = field(default_factory=dict)
     categorical: frozenset[str] = frozenset()
-    first_words: dict[str, tuple[str, str] | None] = field(default_factory=dict)
     orders: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     def merged(self, later: Agreement) -> Agreement:
-        first_words = later.first_words | self.first_words
-        # A part may hold only the codes that look like numbers. Whether the words are strays is judged on the whole.
-        kinds = later.kinds | self.kinds | dict.fromkeys(first_words, "text")
+        # A part may hold only the codes that look like numbers, so text is the better guess.
+        kinds = later.kinds | {name: kind for name, kind in self.kinds.items() if later.kinds.get(name) != "text"}
         orders = later.orders | {
             name: tuple(order for order in own if order in later.orders.get(name, own)) or own
             for name, own in self.orders.items()
         }
-        return Agreement(kinds, self.categorical | later.categorical, first_words, orders)  # type: ignore[arg-type]
+        return Agreement(self.judged, kinds, self.categorical | later.categorical, orders)
 
 
 class PartScan(Scan):
-    def __init__(self, plan: Plan, roles: Roles, agreed: Agreement) -> None:
-        super().__init__(plan, roles.target_kind == "numbers", Store(None), Budget(None))
+    def __init__(self, plan: Plan, agreed: Agreement) -> None:
+        super().__init__(plan, Store(None), Budget(None), agreed.judged)
         self.kinds |= agreed.kinds
         self.categorical |= agreed.categorical
         self.orders = {name: orders[0] for name, orders in agreed.orders.items() if len(orders) == 1}
-        for name, word in agreed.first_words.items():
-            self.levels[name] = Levels()
-            self.levels[name].first_word = word
+        self.levels = {name: Levels() for name, kind in agreed.kinds.items() if kind == "text"}
 
     def __sizeof__(self) -> int:
         return self.store.size
 
-    def propose(self, source: Input, converter: Converter) -> Agreement:
+    def propose(self, source: Input) -> Agreement:
         """Read just enough to settle every column."""
-        orders = {}
+        orders, converter = {}, self.plan.converter(source)
         request = Request({}, frozenset(self.categorical), markers=converter.markers.spellings)
         for batch in source.batches(self.plan.columns, request):
             for name in self.plan.columns if batch.rows else ():
-                if name not in self.kinds and self._settle(batch, name, converter) == "date":
+                if name not in self.kinds and self._kind(batch, name, converter) == "date":
                     unordered = any(dates.is_unordered(text.strip()) for text in batch.columns[name].texts)
                     if unordered and not dates.order_of(converter.date_format or ""):
                         texts = (text.strip() for cells in source.whole_column(name) for text in cells.distinct()[0])
                         orders[name] = dates.possible_orders(texts)
             if self.kinds.keys() >= set(self.plan.columns):
                 break
-        first_words = {name: levels.first_word for name, levels in self.levels.items()}
-        return Agreement(self.kinds, frozenset(self.categorical), first_words, orders)
+        return Agreement(self.judged, self.kinds, frozenset(self.categorical), orders)
 
     def read(self, source: Input, converter: Converter, features: Sequence[str]) -> None:
         converter.orders |= self.orders
@@ -89,6 +85,7 @@ class PartScan(Scan):
         """Take in a later part's counts. For each text column, gives this scan's number for each of its levels."""
         self.sizes += later.sizes
         self.identifiers |= later.identifiers
+        self.copies.absorb(later.copies)
         for name, order in later.orders.items():
             if self.orders.setdefault(name, order) != order:
                 raise InputError(f"The dates in {shown(name)} put the day first in some parts, and not in others.")
@@ -121,6 +118,6 @@ class Tally(Learner):
         self._used += later._used
         return self
 
-    def conclude(self, converter: Converter) -> Learned:
-        self._scan.check_texts(converter)
+    def conclude(self) -> Learned:
+        self._scan.check_texts(self._scan.levels)
         return self.learn(dict(self._scan.orders))

@@ -85,6 +85,11 @@ class Batch:
     written: dict[str, Any] = field(default_factory=dict)
     matrix: Callable[[Sequence[str]], Array | None] | None = None
 
+    @property
+    def end(self) -> int:
+        """How many rows there are up to the last that isn't blank."""
+        return self.rows if self.blank is None else len(np.trim_zeros(~self.blank, "b"))
+
     def place(self, row: int, column: str) -> str:
         line = None if self.lines is None else self.lines[row]
         return f"{place(self.origin, self.first + row, line)}, column {shown(column)}"
@@ -115,6 +120,7 @@ class Table(ABC):
     names: tuple[str, ...]
     header: bool = True
     decimal: str = "."
+    typed_in: bool = False  # whether it is text or a worksheet, as people write them
     row_labels: bool = False  # whether its first column is the unnamed index that pandas and R write
     notes: tuple[str, ...] = ()
 

@@ -11,9 +11,9 @@ from gradfit.arrays import Array
 from gradfit.errors import InputError
 from gradfit.tables.values import dates
 from gradfit.tables.values.cells import Batch, Cells, Kind
-from gradfit.tables.values.numerals import TRUTH, Markers, is_dressed_number, parse_number, parse_plain_numbers
+from gradfit.tables.values.numerals import Markers, is_dressed_number, parse_number, parse_plain_numbers, parse_truth
 from gradfit.tables.values.spellings import tidy
-from gradfit.wording import shown
+from gradfit.wording import option, shown
 
 _WHOLE = re.compile(r"(-?\d+)[.,](?:00?|0{4,})")  # three zeros may be thousands
 _NOUNS = {"number": "a number", "boolean": "true or false", "date": "a date", "time": "a time of day"}
@@ -56,7 +56,12 @@ class Converter:
         values = values.astype(np.float64, copy=False)
         if np.isfinite(values).all():
             return values, 0
-        refuse(batch, name, np.isinf(values), "is infinite. Correct it, or pass it to --na to count it as missing")
+        refuse(
+            batch,
+            name,
+            np.isinf(values),
+            f"is infinite. Correct it, or pass it to {option('na')} to count it as missing",
+        )
         return values, int(np.count_nonzero(np.isnan(values)))
 
     def levels(self, cells: Cells, known: Container[str] = ()) -> tuple[list[str], Array]:
@@ -81,14 +86,14 @@ class Converter:
             odd = np.array([value is None for value in values])[codes]
             if odd.any():
                 row = int(odd.argmax())
-                raise stray_cell(batch.place(row, name), cells.text(row), kind, cells.decimal)
+                raise _stray_cell(batch.place(row, name), cells.text(row), kind, cells.decimal)
         return np.array(values, np.float64)[codes]
 
     def _parser(self, batch: Batch, name: str, kind: Kind, texts: Sequence[str]) -> Callable[[str], float | None]:
         if kind == "number":
             return partial(parse_number, decimal=batch.columns[name].decimal)
         if kind == "boolean":
-            return lambda text: TRUTH.get(text.lower(), {"0": 0.0, "1": 1.0}.get(text))
+            return parse_truth
         if kind == "time":
             return dates.parse_time
 
@@ -117,10 +122,10 @@ class Converter:
         row = int(np.argmax(batch.columns[name].distinct()[1] == texts.index(example)))
         mark = next(character for character in example if not character.isdecimal())
         year = "%Y" if re.match(r"\d+\D+\d+\D+\d{4}", example) else "%y"
-        choices = " or ".join(_PATTERNS[order].format(mark, year) for order in orders)
+        choices = " or ".join(option("date_format", _PATTERNS[order].format(mark, year)) for order in orders)
         raise InputError(
             f"{batch.place(row, name)}: the date {shown(example)} is ambiguous, and no other row shows which part is "
-            f"the day. Pass --date-format {choices}."
+            f"the day. Pass {choices}."
         )
 
 
@@ -138,22 +143,26 @@ def refuse(batch: Batch, name: str, faulty: Array, reason: str) -> None:
         raise InputError(f"{batch.place(row, name)}: {shown(batch.columns[name].text(row))} {reason}.")
 
 
-def stray_cell(place: str, text: str, kind: Kind, decimal: str = ".") -> InputError:
+def _stray_cell(place: str, text: str, kind: Kind, decimal: str) -> InputError:
     marks = [mark for mark in ".," if kind == "number" and parse_number(text, mark) is not None]
     if marks and (decimal == "" or re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text)):
         return InputError(
-            f"{place}: {shown(text)} is ambiguous. If {marks[0]!r} is the decimal mark, pass --decimal {marks[0]!r}. "
-            "If it groups thousands, save the numbers without it."
+            f"{place}: {shown(text)} is ambiguous. If {marks[0]!r} is the decimal mark, pass "
+            f"{option('decimal', marks[0])}. If it groups thousands, save the numbers without it."
         )
     if marks:
-        remedy = f"The file was read with {decimal!r} as its decimal mark: correct the cell, or pass --decimal."
+        remedy = (
+            f"The file was read with {decimal!r} as its decimal mark: correct the cell, or pass {option('decimal')}."
+        )
+    elif hidden := [char for char in text if not char.isprintable() and not char.isspace()]:
+        remedy = f"It holds an invisible character, U+{ord(hidden[0]):04X}, as a damaged file may. Type it in again."
     elif kind == "number" and is_dressed_number(text):
         remedy = "Save numbers plainly, with no thousands separator, currency or percent sign."
     elif kind == "date":
-        remedy = "Correct it, give its pattern with --date-format, or pass it to --na if it means missing."
+        remedy = f"Correct it, give its pattern with {option('date_format')}, or add it to {option('na')}."
     else:
-        remedy = "Correct it, or pass it to --na if it means missing."
+        remedy = f"Correct it, or pass it to {option('na')} if it means missing."
     return InputError(
         f"{place}: {shown(text)} is not {_NOUNS[kind]}. {remedy} "
-        "If the column holds categories, fit with --categorical; to leave it out, with --exclude."
+        f"If the column holds categories, fit with {option('categorical')}; to leave it out, with {option('exclude')}."
     )

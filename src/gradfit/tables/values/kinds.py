@@ -9,7 +9,15 @@ import numpy as np
 from gradfit.arrays import Array
 from gradfit.tables.values import dates
 from gradfit.tables.values.cells import Cells, Kind
-from gradfit.tables.values.numerals import TRUTH, Markers, is_dressed_number, parse_number, parse_plain_numbers, unit_of
+from gradfit.tables.values.numerals import (
+    TRUTH,
+    Markers,
+    is_dressed_number,
+    parse_number,
+    parse_plain_numbers,
+    parse_truth,
+    unit_of,
+)
 
 _MOST_JUDGED = 5000  # distinct cells
 
@@ -35,7 +43,7 @@ def kind_of_texts(texts: Sequence[str], counts: Array, markers: Markers, date_fo
             cells[texts[index].strip()] += int(counts[index])
     if not cells:
         return None
-    if all(text.lower() in TRUTH for text in cells):
+    if any(text.lower() in TRUTH for text in cells) and None not in map(parse_truth, cells):
         return "boolean"
     half = cells.total() / 2
     if (

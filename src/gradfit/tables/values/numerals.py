@@ -56,6 +56,10 @@ def parse_number(text: str, decimal: str) -> float | None:
         return math.nan if text.lstrip("+-").lower() in ("nan(ind)", "nan(snan)") else None
 
 
+def parse_truth(text: str) -> float | None:
+    return float(text) if text in ("0", "1") else TRUTH.get(text.lower())
+
+
 def parse_plain_numbers(texts: Sequence[str], decimal: str) -> Array | None:
     """All the cells at once, or None if any needs a closer look."""
     joined = "".join(texts)
@@ -74,6 +78,10 @@ def unit_of(text: str) -> str | None:
     """The "kg" of "12 kg"."""
     match = _WITH_UNIT.fullmatch(text)
     return match[1] if match else None
+
+
+def is_fraction(text: str) -> bool:
+    return any(pattern.fullmatch(text.strip()) for pattern in _FRACTIONS.values())
 
 
 def find_decimal(cells: Iterable[str], sep: str, usual: str | None) -> str:

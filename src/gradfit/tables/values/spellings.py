@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from gradfit.arrays import Array
@@ -18,13 +18,19 @@ def tidy(text: str) -> str:
 
 def loose(name: str) -> str:
     """What stays the same when a name is typed in another case, or with other spacing."""
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+    return "".join(unicodedata.normalize("NFKC", name).casefold().split()).replace("_", "")
 
 
 def natural_order(text: str) -> tuple[list[Any], str]:
     """A sort key that puts part2 before part10."""
     parts = re.split(r"([0-9]{1,18})", text)
     return [int(part) if position % 2 else part for position, part in enumerate(parts)], text
+
+
+def class_order(labels: Iterable[Any]) -> tuple[Any, ...]:
+    """Sorted. The second of two is the positive class, which their case must not decide: "Yes" comes after "no"."""
+    ordered = sorted(labels)
+    return tuple(sorted(ordered, key=as_word) if len(ordered) == 2 and isinstance(ordered[0], str) else ordered)
 
 
 def as_word(level: str) -> str:
