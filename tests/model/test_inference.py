@@ -158,7 +158,8 @@ def test_errors_are_those_of_the_optimum_not_of_a_point_near_it():
     model = gradfit.fit(X, CASES["poisson"][0], loss="poisson", offset=OFFSET)
     near = model.parameters + np.array([1e-4, 1e-4, 0, 0])
     value = model.training.problem.objective.values_in_data_units(near[None])[0]
-    training = replace(model.training, optimum=near, optimum_objective=value + model.training.problem.targets.saturated)
+    value += model.training.problem.targets.saturated
+    training = replace(model.training, outcome=replace(model.training.outcome, optimum=near, optimum_objective=value))
     np.testing.assert_allclose(replace(model, training=training).stderr, reference("poisson").bse, rtol=1e-7)
 
 

@@ -5,18 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from time import perf_counter
 
-import numpy as np
-
 from gradfit.model.result import Model, Training
-from gradfit.optimizers.history import Recorder
 from gradfit.optimizers.rules import GD, Rule
-from gradfit.optimizers.textbook.driver import frame_of
+from gradfit.optimizers.textbook.driver import rehearse
 from gradfit.solve import Settings, solve
 
 
 @dataclass(frozen=True, eq=False)
 class Course:
-    """``settings`` holds the shared start. ``batch`` is plain descent with the race's own epochs and scaling."""
+    """``settings`` holds the start and the optimum. ``batch`` is plain descent with the race's epochs and scaling."""
 
     training: Training
     settings: Settings
@@ -30,15 +27,6 @@ class Course:
         if rule is None:
             began = perf_counter()
             return self.run(None), perf_counter() - began
-        self.rehearse(rule)
+        rehearse(self.training.problem, rule)
         model = self.run(rule)
         return model, float(model.history.seconds[-1])
-
-    def rehearse(self, rule: Rule) -> None:
-        """A first stretch of steps, which compiles or loads the rule's loop."""
-        from gradfit.optimizers.textbook.run import TextbookRun
-
-        problem = self.training.problem
-        run = TextbookRun(problem.objective, replace(rule, epochs=1), 1e-300, frame_of(problem, rule.scale), rule.start)
-        with np.errstate(all="ignore"):
-            next(run.stretches(Recorder(rule.start.size), None))

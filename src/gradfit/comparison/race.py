@@ -13,9 +13,9 @@ from gradfit.comparison.racers import RACERS, Racer, line_up, suited_options
 from gradfit.comparison.result import Comparison, Result
 from gradfit.errors import InputError
 from gradfit.optimizers.rules import GD, Rule
-from gradfit.optimizers.textbook.driver import frame_of, starting_point
+from gradfit.optimizers.textbook.frame import frame_of, starting_point
 from gradfit.reading import open_dataset
-from gradfit.solve import Settings, solve
+from gradfit.solve import Settings, model_and_solution
 
 
 def compare(
@@ -55,8 +55,8 @@ def compare(
     shared = {name: value for name, value in options.items() if value is not None}
     GD(**shared)  # refuses a bad option before any data is read
     with open_dataset(data, target, loss=loss, intercept=intercept, seed=seed, **data_options) as dataset:
-        # A first fit settles what every racer must share, and loads the default optimizer's kernels.
-        best = solve(dataset, settings)
+        # A first fit settles what every racer must share, is the optimum that judges them all, and loads the kernels.
+        best, known = model_and_solution(dataset, replace(settings, tol=tol / 100))
         assert best.training is not None
         problem = best.training.problem
         suited, notes = suited_options(problem, shared)
@@ -65,7 +65,9 @@ def compare(
             notes.append("Stochastic and mini-batch descent sat out: on a cluster, each step would wait for a worker.")
         batch = GD(**{**suited, **shared, "lr": "auto", "seed": seed})
         shared["start"] = starting_point(problem, batch, frame_of(problem, batch.scale))
-        settings = replace(settings, loss=best.loss_function, l1=best.l1, l2=best.l2, start=shared["start"])
+        settings = replace(
+            settings, loss=best.loss_function, l1=best.l1, l2=best.l2, start=shared["start"], known=known
+        )
         course = Course(best.training, settings, replace(batch, start=shared["start"]))
 
         runs, results = {}, []

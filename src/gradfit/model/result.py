@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
@@ -21,6 +22,7 @@ from gradfit.model.prediction import predictions
 from gradfit.model.summary import headline, summary
 from gradfit.objective.problem import Problem
 from gradfit.optimizers.history import History
+from gradfit.optimizers.outcome import Outcome
 from gradfit.optimizers.rules import Rule
 from gradfit.optimizers.status import Status
 from gradfit.sources.cluster import is_dask
@@ -38,12 +40,24 @@ class Training:
     """
 
     problem: Problem
-    optimum: Array
-    optimum_objective: float
+    outcome: Outcome
     dataset: Dataset
 
+    @cached_property
+    def judged(self) -> Outcome:
+        """The outcome beside the optimum, which a short textbook run leaves to be found here."""
+        return self.outcome.judge() if self.outcome.judge else self.outcome
+
+    @property
+    def optimum(self) -> Array:
+        return self.judged.optimum
+
+    @property
+    def optimum_objective(self) -> float:
+        return self.judged.optimum_objective
+
     def require_unchanged(self) -> None:
-        self.problem.require_unchanged(self.optimum, self.optimum_objective)
+        self.problem.require_unchanged(self.outcome.optimum, self.outcome.optimum_objective)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +74,8 @@ class Model:
     """A fitted linear model. ``parameters`` is (outputs, 1 + columns): [intercept, *coef] in the data's units.
 
     Standard errors and metrics are computed from the training rows when first asked for. ``offset`` and ``exposure``
-    say whether the fit had one, and so whether predicting needs one.
+    say whether the fit had one, and so whether predicting needs one. ``known_message`` and ``known_gap`` are what the
+    fit itself found: a short textbook run on much data only bounds its gap from below.
     """
 
     parameters: Array
@@ -72,9 +87,9 @@ class Model:
     l1: float | Array
     l2: float | Array
     status: Status
-    message: str
+    known_message: str
     objective: float
-    gap: float
+    known_gap: float
     passes: float
     rows: int
     history: History
@@ -103,6 +118,19 @@ class Model:
     @cached_property
     def names(self) -> list[str]:
         return list(self.column_names)
+
+    @property
+    def gap(self) -> float:
+        """An estimate of the objective's relative excess over its optimum."""
+        return self.training.judged.gap if self.training and self.training.outcome.judge else self.known_gap
+
+    @property
+    def message(self) -> str:
+        """The status in words, with its cause and remedy."""
+        if self.training and self.training.outcome.judge:
+            with contextlib.suppress(InputError):  # the rows have changed, but what was known is still true
+                return self.training.judged.message
+        return self.known_message
 
     @property
     def loss(self) -> str:
@@ -225,9 +253,14 @@ class Model:
             measured = self.measured
         except InputError as error:
             measured, notes = (None, None), (*notes, f"No metrics. {error}")
-        return replace(
-            self, training=None, statistics=Statistics(errors, *measured), history=self.history.known(), notes=notes
-        )
+        return replace(self.without_rows(), statistics=Statistics(errors, *measured), notes=notes)
+
+    def without_rows(self) -> Model:
+        """A copy that lets go of the training rows, and has no statistics of them."""
+        gap = self.known_gap
+        with contextlib.suppress(InputError):  # the message then says that it is a lower bound
+            gap = self.gap
+        return replace(self, training=None, history=self.history.known(), known_gap=gap, known_message=self.message)
 
     def __reduce__(self) -> tuple[Any, ...]:
         parted = self.detached(stderr=None)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -64,35 +65,82 @@ class History:
         return History, (known.step, known.path, known._objective, known.passes, known.seconds)
 
 
+class Record(NamedTuple):
+    """The columns of a history, with an entry for each step. An unknown value is NaN."""
+
+    step: Array
+    path: Array
+    value: Array
+    passes: Array
+    seconds: Array
+
+    @classmethod
+    def empty(cls, rows: int, shape: tuple[int, ...]) -> Record:
+        # One allocation, as a large one gets huge pages. Small pages take longer to map than a run takes to fill.
+        whole = np.empty((4 + math.prod(shape), rows))
+        return cls(whole[0].view(np.int64), whole[4:].reshape(rows, *shape), whole[1], whole[2], whole[3])
+
+    def rows(self, chosen: slice | Array) -> Record:
+        return Record(*(column[chosen] for column in self))
+
+    def fill(self, other: Record) -> None:
+        for column, values in zip(self, other, strict=True):
+            column[: len(values)] = values
+
+
 class Recorder:
-    """Keeps the steps that are multiples of ``stride``, doubling it whenever they outgrow the limit."""
+    """Keeps the last step and those that are multiples of ``stride``, doubling it whenever they outgrow the limit.
+
+    Steps are either given to ``add``, or written straight into ``room`` and then declared with ``keep``.
+    """
 
     def __init__(self, parameters: int) -> None:
         self.capacity = max(_LEAST_ROWS, MAX_NUMBERS // parameters)
         self.stride = 1
-        self._parts: list[tuple[Array, ...]] = []
+        self._table = Record.empty(0, ())
         self._rows = 0
-        self._last: tuple[Array, ...]
+
+    @property
+    def last(self) -> Record:
+        return self._table.rows(slice(self._rows - 1, self._rows))
+
+    def expect(self, least_steps: int, most_steps: int, shape: tuple[int, ...]) -> None:
+        """Before the first step, this saves thinning and moving the rows later."""
+        while self._overflows(least_steps // self.stride + 1):
+            self.stride *= 2
+        self.room(min(most_steps, self.capacity) + _LEAST_ROWS, shape)
 
     def add(self, step: Array, path: Array, value: Array, passes: Array, seconds: Array) -> None:
-        """Each argument has one entry for each step, in order. An unknown value is NaN."""
-        part = step, path, value, passes, seconds
-        self._last = tuple(column[-1:] for column in part)
-        self._parts.append(part if self.stride == 1 else self._thinned(part))
-        self._rows += len(self._parts[-1][0])
-        while self._rows + (self.stride > 1) > self.capacity:
+        self.room(len(step), path.shape[1:]).fill(Record(step, path, value, passes, seconds))
+        self.keep(len(step))
+
+    def room(self, rows: int, shape: tuple[int, ...]) -> Record:
+        """Space after the rows kept so far, for paths of this shape."""
+        if self._rows + rows > len(self._table.step):
+            old, self._table = self._table, Record.empty(2 * self._rows + max(rows, _LEAST_ROWS), shape)
+            if self._rows:
+                self._table.fill(old.rows(slice(self._rows)))
+        return self._table.rows(slice(self._rows, self._rows + rows))
+
+    def keep(self, rows: int) -> None:
+        checked, self._rows = max(self._rows - 1, 0), self._rows + rows
+        if self.stride > 1:
+            self._thin(checked)
+        while self._overflows(self._rows - bool(self.last.step[0] % self.stride)):
             self.stride *= 2
-            self._parts = [self._thinned(self._joined(self._parts))]
-            self._rows = len(self._parts[0][0])
+            self._thin(0)
 
-    def columns(self) -> tuple[Array, ...]:
-        ends_on_stride = self._last[0][0] % self.stride == 0
-        return self._joined(self._parts if ends_on_stride else [*self._parts, self._last])
+    def record(self) -> Record:
+        """The rows kept. They are copied if they would otherwise hold on to much unused room."""
+        return self._table.rows(slice(self._rows) if 2 * self._rows > len(self._table.step) else np.arange(self._rows))
 
-    def _thinned(self, part: tuple[Array, ...]) -> tuple[Array, ...]:
-        kept = part[0] % self.stride == 0
-        return tuple(column[kept] for column in part)
+    def _overflows(self, rows_on_stride: int) -> bool:
+        return rows_on_stride + (self.stride > 1) > self.capacity
 
-    @staticmethod
-    def _joined(parts: list[tuple[Array, ...]]) -> tuple[Array, ...]:
-        return tuple(np.concatenate(column) for column in zip(*parts, strict=True))
+    def _thin(self, first: int) -> None:
+        rest = self._table.rows(slice(first, self._rows))
+        kept = rest.step % self.stride == 0
+        kept[-1] = True
+        if not kept.all():
+            rest.fill(rest.rows(kept))
+            self._rows = first + int(kept.sum())

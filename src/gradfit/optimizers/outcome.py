@@ -35,6 +35,8 @@ class Outcome:
     rule:     the textbook rule, with the rate that it ran at.
     aliased:  the columns held at 0 because they repeat earlier ones.
     escaping: the columns along which there is no optimum.
+    judge:    set if the run was shown to be unfinished without finding the optimum. ``gap`` is then a lower bound, and
+              ``optimum`` is only the run's own end. Calling it gives the outcome with the true ones.
     """
 
     parameters: Array
@@ -48,18 +50,20 @@ class Outcome:
     rule: Rule | None = None
     aliased: tuple[str, ...] = ()
     escaping: tuple[str, ...] = ()
+    judge: Callable[[], Outcome] | None = None
 
 
-def history_of(problem: Problem, recorder: Recorder, best: Outcome | None = None) -> History:
-    """With the ``best`` fit to check the data against, values that the recorder lacks can be computed later."""
-    step, path, values, passes, seconds = recorder.columns()
+def history_of(problem: Problem, recorder: Recorder, known: tuple[Array, float] | None = None) -> History:
+    """Values that the recorder lacks are computed later, if some ``known`` parameters still have their objective."""
+    step, path, values, passes, seconds = recorder.record()
     objective, saturated = problem.objective, problem.targets.saturated
 
     def evaluate(rows: Array) -> Array:
-        assert best is not None
-        problem.require_unchanged(best.optimum, best.optimum_objective)
+        assert known is not None
+        problem.require_unchanged(*known)
         with np.errstate(all="ignore"):
             return objective.values_in_data_units(rows.reshape(-1, *objective.shape)) + saturated
 
     path = path[:, 0] if objective.loss.outputs == 1 else path
-    return History(step, path, values + saturated, passes, seconds, evaluate if np.isnan(values).any() else None)
+    values = values + saturated if saturated else values
+    return History(step, path, values, passes, seconds, evaluate if np.isnan(values).any() else None)

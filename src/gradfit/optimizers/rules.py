@@ -35,6 +35,8 @@ class Rule:
 
     name: ClassVar[str]
     idle_without_gradient: ClassVar[bool] = False  # whether a zero gradient leaves parameter and state alone
+    linear: ClassVar[bool] = False  # whether the step is linear in the gradients
+    counts_updates: ClassVar[bool] = False  # whether it depends on t
     step_share: ClassVar[float | None] = None  # for rules whose rate is a step length: its share of the way down
 
     lr: float | Literal["auto"] = "auto"
@@ -96,7 +98,7 @@ class GD(Rule):
     """
 
     name = "gd"
-    idle_without_gradient = True
+    idle_without_gradient = linear = True
 
     @staticmethod
     def update(g: float, m: float, v: float, lr: float, t: float, constants: Constants) -> Update:
@@ -117,6 +119,7 @@ class Momentum(Rule):
     """
 
     name = "momentum"
+    linear = True
     beta: float = 0.9
     nesterov: bool = False
 
@@ -200,6 +203,7 @@ class Adam(Rule):
     """
 
     name = "adam"
+    counts_updates = True
     step_share = 0.05
     beta1: float = 0.9
     beta2: float = 0.999

@@ -1,24 +1,28 @@
-"""The coordinates that a textbook run descends in, and the shape of the objective there."""
+"""The coordinates that a textbook run descends in, and where in them it starts."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 
-from gradfit.arrays import Array, to_host
-from gradfit.blocks.tile import Scaling, Tile
+from gradfit.arrays import Array
+from gradfit.blocks.tile import Scaling
+from gradfit.errors import InputError
 from gradfit.objective import Objective
-from gradfit.objective.curvature import Hessian, RowCurvature, UnitCurvature
-from gradfit.optimizers.default.whitening import Whitening
+from gradfit.objective.curvature import Hessian, UnitCurvature
+from gradfit.objective.problem import Problem
+from gradfit.optimizers.rules import Rule
 
-_MATRIX_PARAMETERS = 600
+
+def frame_of(problem: Problem, scale: bool) -> Scaling:
+    columns = len(problem.names)
+    return textbook_scaling(problem.objective) if scale else Scaling(np.zeros(columns), np.ones(columns))
 
 
 def textbook_scaling(objective: Objective) -> Scaling:
     """Mean 0 and standard deviation 1, with n − 1. Without an intercept there is no centring."""
     sums, squares = (part[0, 1:] for part in Hessian(objective, UnitCurvature(1)).margins())
+    if not np.isfinite(squares).all():
+        objective.require_finite()
     count = max(objective.total_weight, objective.source.rows, 2)
     variance = (squares - sums**2) * (count / (count - 1))
     spread = np.sqrt(np.where(variance > 1e-12 * squares, variance, squares))
@@ -27,93 +31,27 @@ def textbook_scaling(objective: Objective) -> Scaling:
     return Scaling(centre, base.scale * np.where(objective.free[1:] & (spread > 0), spread, 1.0))
 
 
-@dataclass(frozen=True, eq=False)
-class Landscape:
-    """The Hessian with respect to the parameters of the columns as ``frame`` scales them."""
-
-    hessian: Hessian
-    frame: Scaling
-
-    @property
-    def _objective(self) -> Objective:
-        return self.hessian.objective
-
-    @cached_property
-    def steepest(self) -> tuple[float, Array]:
-        """The largest curvature, and its direction."""
-        shape = self._objective.shape
-        size = shape[0] * shape[1]
-        if size <= _MATRIX_PARAMETERS:
-            axes = self._to_theta(np.eye(size).reshape(size, *shape)).reshape(size, size)
-            values, vectors = np.linalg.eigh(axes @ self._whitening.matrix @ axes.T)
-            return float(values[-1]), vectors[:, -1].reshape(shape)
-        direction, value = np.random.default_rng(0).standard_normal(shape), 0.0
-        for _ in range(100):
-            direction = self._from_gradient(self.hessian.times(self._to_theta(direction / np.linalg.norm(direction))))
-            value, previous = float(np.linalg.norm(direction)), value
-            if value - previous <= 1e-3 * value:
-                break
-        return value, direction
-
-    @cached_property
-    def flattest(self) -> tuple[float, Array] | None:
-        """The least curvature that isn't 0, and its direction. None where there are too many parameters to tell."""
-        objective = self._objective
-        if objective.shape[0] * objective.shape[1] > _MATRIX_PARAMETERS or not len(self._whitening.basis):
-            return None
-        # From the inverse's side, where it is the largest value and so keeps its digits.
-        unit = self._from_theta(self._whitening.basis.reshape(-1, *objective.shape))
-        if objective.shape[0] > 1:
-            unit = unit - unit.mean(axis=1, keepdims=True)
-        unit = unit.reshape(len(unit), -1)
-        if len(self._whitening.null):
-            null = self._from_theta(self._whitening.null.reshape(-1, *objective.shape))
-            null = np.linalg.qr(null.reshape(len(null), -1).T)[0]
-            unit = unit - unit @ null @ null.T
-        _, lengths, directions = np.linalg.svd(unit, full_matrices=False)
-        return float(lengths[0] ** -2), directions[0].reshape(objective.shape)
-
-    @property
-    def condition(self) -> float | None:
-        return None if self.flattest is None else self.steepest[0] / self.flattest[0]
-
-    @cached_property
-    def steepest_row(self) -> float:
-        """The largest curvature of a single row, weighted as a mini-batch would weight it."""
-        objective = self._objective
-        shift, stretch = self._map
-        found = objective.over_tiles(_steepest_row, self.hessian.curvature, shift, stretch * objective.free[1:])
-        return max(found) * objective.source.rows / objective.total_weight
-
-    @cached_property
-    def _whitening(self) -> Whitening:
-        return Whitening(self.hessian, self._objective.free)
-
-    @cached_property
-    def _map(self) -> tuple[Array, Array]:
-        """A column of the frame is (the objective's own column − shift) × stretch."""
-        base = self._objective.scaling
-        return (self.frame.centre - base.centre) * base.inverse_scale, base.scale * self.frame.inverse_scale
-
-    @cached_property
-    def _relative(self) -> Scaling:
-        return Scaling(self._map[0], 1 / self._map[1])
-
-    def _to_theta(self, directions: Array) -> Array:
-        return self._relative.to_data_units(directions * self._objective.free)
-
-    def _from_theta(self, directions: Array) -> Array:
-        return self._relative.from_data_units(directions)
-
-    def _from_gradient(self, gradient: Array) -> Array:
-        shift, stretch = self._map
-        return (
-            np.hstack([gradient[:, :1], (gradient[:, 1:] - gradient[:, :1] * shift) * stretch]) * self._objective.free
+def starting_point(problem: Problem, rule: Rule, frame: Scaling) -> Array:
+    objective = problem.objective
+    outputs, width = objective.shape
+    if rule.start is None:
+        return np.zeros(objective.shape)
+    if isinstance(rule.start, str) and rule.start == "random":
+        drawn = np.random.default_rng([rule.seed, 1]).standard_normal(objective.shape) * objective.free
+        # On raw columns, unit coefficients could overflow an exponential before the first step.
+        return (textbook_scaling(objective) if not rule.scale else frame).to_data_units(drawn / np.sqrt(width))
+    try:
+        start = np.array(rule.start, dtype=np.float64).reshape(outputs, -1)
+    except (TypeError, ValueError):
+        start = np.empty((outputs, 0))
+    if not problem.intercept and start.shape[1] == width - 1:
+        start = np.hstack([np.zeros((outputs, 1)), start])
+    if start.shape != objective.shape or not np.isfinite(start).all():
+        each = f" for each of {outputs} classes" if outputs > 1 else ""
+        raise InputError(
+            f'start must be "random", or {width} finite numbers{each}: the intercept, then the coefficients.'
         )
-
-
-def _steepest_row(tile: Tile, curvature: RowCurvature, shift: Array, stretch: Array) -> list[float]:
-    squared = stretch**2
-    linear = np.concatenate([[1 + squared @ shift**2], -2 * squared * shift])
-    norms = tile.row_squares(np.concatenate([[0.0], squared])) + tile.dot(linear)
-    return [float(to_host(curvature.at(tile).max(axis=0) * norms).max())]
+    if start[:, 0].any() and not problem.intercept:
+        raise InputError("start gives an intercept, but the model has none.")
+    start[:, 0] += start[:, 1:] @ (objective.scaling.centre * problem.constant)
+    return start * objective.free

@@ -1,4 +1,8 @@
-"""The one compiled loop behind batch, stochastic and mini-batch descent, on dense and sparse rows."""
+"""The one compiled loop behind batch, stochastic and mini-batch descent.
+
+It keeps the order, the schedule and the record. How a batch's gradient is summed (``sums.py``) and which coefficients
+then move (``moves.py``) are its arguments, like the loss and the rule, so each run compiles only what it uses.
+"""
 
 from __future__ import annotations
 
@@ -8,192 +12,148 @@ from typing import Any, NamedTuple
 from numba import uint64
 
 from gradfit.arrays import Array
-from gradfit.blocks import rows, simd
 from gradfit.blocks.jit import call, helper, kernel, summing_helper
 from gradfit.blocks.rows import Sparse, Strided
 
-_LOOKAHEAD = 6  # rows; a shuffled row is otherwise a wait for memory
+
+class Data(NamedTuple):
+    """A block, as ``rows.unpack`` and ``rows.row_data`` give it."""
+
+    by_row: Strided
+    by_column: Strided
+    sparse: Sparse
+    sparse_centre: Array | None
+    y: Array
+    weights: Array
+    offset: Array
 
 
 class Settings(NamedTuple):
-    """The arrays have an entry for each column. A column of the frame is (x − centre − shift) × inverse_scale."""
+    """A column of the frame is (x − centre − shift) × inverse_scale. Only sparse columns have a shift."""
 
     lr: float
     decays: bool
     constants: tuple[float, float, float]
+    loss_constant: float
     step_tol: float
     batch_size: int
     weight_unit: float  # makes the mean weight 1
     intercept: bool
-    touched_only: bool  # whether a step may skip the columns that its rows don't store
+    shifted: bool
+    has_l1: bool
     centre: Array
     shift: Array
     inverse_scale: Array  # 0 for a column that is held at 0
     l1: Array
     l2: Array
+    idling: Array  # see ``plan.idling``
 
 
 class State(NamedTuple):
-    """The first five are (outputs, columns + 1), with the intercept last so that columns keep their indices.
-
-    ``coef`` restates ``theta`` for x − centre. ``gradient`` holds the sums of the batch in progress.
-    """
+    """The first five are (outputs, columns + 1), with the intercept last so that columns keep their indices."""
 
     theta: Array
     m: Array
     v: Array
-    coef: Array
-    gradient: Array
-    scores: Array  # (3, outputs, 1) and
-    work: Array  # (3, 1) are room for one row's loss
+    coef: Array  # theta, restated for x − centre
+    gradient: Array  # the sums of the batch in progress
     counts: Array  # updates made, rows in the batch in progress, and 1 once a step was under step_tol
+    shrinkage: Array  # (1,): the L2 decay that ``coef`` has yet to undergo
+    clocks: Array  # (columns + 1,): the updates that each column has had since the last settling, and that all are due
+    scratch: Array
+
+
+class Batch(NamedTuple):
+    """The rows ``order[first:stop]``. If ``resumed``, an earlier call has summed some more."""
+
+    order: Array
+    first: int
+    stop: int
+    resumed: bool
+
+
+class Update(NamedTuple):
+    share: float  # of each row in its batch
+    lr: float
+    t: float
 
 
 @kernel
 def descend(
+    add_up: Any,
     loss: Any,
-    constant: float,
+    move: Any,
+    settle: Any,
     rule: Any,
-    by_row: Strided,
-    by_column: Strided,
-    sparse: Sparse,
-    sparse_centre: Array | None,
-    y: Array,
-    weights: Array,
-    offset: Array,
-    order: Array,
+    data: Data,
+    orders: Array,
+    lines: int,
     ends_epoch: bool,
     settings: Settings,
     state: State,
     stride: int,
-    trail: Array,
-    ends: Array,
+    steps: Array,
+    path: Array,
+    losses: Array,
 ) -> int:
-    """Visit the rows in each line of ``order``, and return how many lines were done. ``loss`` is None for softmax.
+    """Visit the rows in ``lines`` lines of ``orders``, which may have one line for all. Returns the steps recorded.
 
-    theta is copied to ``ends`` after each line, and to ``trail`` after each update that is a multiple of ``stride``.
-    A batch left unfinished is carried to the next call, unless the line ``ends_epoch``.
+    Those are the multiples of ``stride``, the ends of epochs, and a step under step_tol. Each gets a place in
+    ``steps``, in ``path`` (in the data's units) and in ``losses`` (the mean loss there, or NaN). A batch left
+    unfinished is carried to the next call, unless the line ``ends_epoch``.
     """
-    theta, coef, gradient, counts, centre = state.theta, state.coef, state.gradient, state.counts, settings.centre
-    outputs, last = theta.shape[0], theta.shape[1] - 1
-    z = state.scores[0, :, 0]
-    recorded, until_record = 0, stride - counts[0] % stride
-    shrunk = 1.0  # with touched_only, the L2 decay that the stored coefficients have yet to undergo
-    length = order.shape[1]
-    for line in range(len(ends)):
-        visits = order[line % len(order)]
-        position = 0
-        while position < length or (ends_epoch and counts[1]):
-            first, carried = position, counts[1]
-            position = min(length, first + settings.batch_size - carried)
-            for place in range(first, position):
-                row = visits[place]
-                coming = visits[min(place + _LOOKAHEAD, length - 1)]
-                _prefetch_row(by_row, sparse, y, coming, visits[min(place + 2 * _LOOKAHEAD, length - 1)])
-                weight = weights[row] * settings.weight_unit if len(weights) else 1.0
-                if weight == 0:
-                    continue
-                for k in range(outputs):
-                    dot = rows.row_dot(by_row, by_column, sparse, sparse_centre, row, centre, coef[k])
-                    z[k] = shrunk * dot + coef[k, last] + (offset[row] if len(offset) else 0.0)
-                if loss is None:
-                    simd.softmax(state.scores[0], y[row : row + 1], state.work, state.scores[1], state.scores[2])
-                    for k in range(outputs):
-                        z[k] = state.scores[1, k, 0]
-                else:
-                    z[0] = call(loss, (z[0], y[row], constant))[1]
-                for k in range(outputs):
-                    rows.row_add(by_row, by_column, sparse, sparse_centre, row, centre, weight * z[k], gradient[k])
-                    gradient[k, last] += weight * z[k]
-            counts[1] += position - first
-            if counts[1] < settings.batch_size and not ends_epoch:
-                break
+    t, waiting, length = state.counts[0], state.counts[1], orders.shape[1]
+    recorded, until_record, settled = 0, stride - t % stride, False
+    for line in range(lines):
+        order, stop = orders[min(line, len(orders) - 1)], 0
+        while stop < length and not settled:
+            batch = Batch(order, stop, min(length, stop + settings.batch_size - waiting), waiting > 0)
+            stop, waiting = batch.stop, waiting + batch.stop - batch.first
+            whole_loss = call(add_up, (loss, data, batch, settings, state))
+            if recorded:
+                losses[recorded - 1] = whole_loss / length
 
-            lr = settings.lr / math.sqrt(counts[0] + 1) if settings.decays else settings.lr
-            counts[0] += 1
-            share, t, moved = 1.0 / counts[1], float(counts[0]), 0.0
-            counts[1] = 0
-            lazy = False
-            if sparse is not None:
-                lazy = settings.touched_only and not carried
-                if lazy:
-                    shrunk *= 1.0 - lr * settings.l2[0]
-                    for place in range(first, position):
-                        _update_touched(rule, settings, state, sparse, visits[place], share / shrunk, lr, t)
-            for k in range(outputs):
-                if not lazy:
-                    moved += _update_columns(rule, settings, state, k, share, lr, t)
-                if settings.intercept:
-                    g = gradient[k, last] * share
-                    step, state.m[k, last], state.v[k, last], _ = call(
-                        rule, (g, state.m[k, last], state.v[k, last], lr, t, settings.constants)
-                    )
-                    theta[k, last] += step
-                    moved += abs(step)
-                gradient[k, last] = 0.0
-                coef[k, last] = theta[k, last] - (0.0 if sparse is None or lazy else _dot(settings.shift, coef[k]))
-
-            until_record -= 1
-            if shrunk != 1.0 and (not until_record or position + settings.batch_size > length or shrunk < 1e-50):
-                for k in range(outputs):
-                    for j in range(uint64(last)):
-                        theta[k, j] = coef[k, j] = shrunk * theta[k, j]
-                shrunk = 1.0
-            if not until_record:
-                _copy(theta, trail, recorded)
-                recorded, until_record = recorded + 1, stride
-            if moved < settings.step_tol:
-                counts[2] = 1
-                break
-        _copy(theta, ends, line)
-        if counts[2]:
-            return line + 1
-    return len(ends)
+            due = False
+            if waiting == settings.batch_size or ends_epoch:
+                t += 1
+                update = Update(1.0 / waiting, settings.lr / math.sqrt(t) if settings.decays else settings.lr, float(t))
+                moved = call(move, (rule, data, batch, update, settings, state))
+                moved += _move_intercepts(rule, update, settings, state)
+                waiting, until_record, settled = 0, until_record - 1, moved < settings.step_tol
+                due = not until_record or settled or (ends_epoch and stop == length)
+                until_record = until_record or stride
+            if settle is not None:  # noqa: SIM102 (Numba drops only a test that stands alone)
+                if due or stop == length:
+                    call(settle, (rule, settings, state))
+            if due:
+                steps[recorded], losses[recorded] = t, math.nan
+                _record(state.coef, settings.centre, path, recorded)
+                recorded += 1
+    state.counts[0], state.counts[1], state.counts[2] = t, waiting, settled
+    return recorded
 
 
-@summing_helper
-def _update_columns(rule: Any, settings: Settings, state: State, k: int, share: float, lr: float, t: float) -> float:
-    theta, m, v, coef, gradient = state.theta[k], state.m[k], state.v[k], state.coef[k], state.gradient[k]
-    slope, moved = gradient[len(theta) - 1], 0.0
-    for j in range(uint64(len(theta) - 1)):
-        scale = settings.inverse_scale[j]
-        g = ((gradient[j] - settings.shift[j] * slope) * share + settings.l2[j] * coef[j]) * scale
-        step, m[j], v[j], rate = call(rule, (g, m[j], v[j], lr, t, settings.constants))
-        new = _soft_threshold(theta[j] + step, rate * settings.l1[j] * scale)
-        moved += abs(new - theta[j])
-        theta[j], coef[j], gradient[j] = new, new * scale, 0.0
+@helper
+def _move_intercepts(rule: Any, update: Update, settings: Settings, state: State) -> float:
+    theta, m, v, gradient = state.theta, state.m, state.v, state.gradient
+    last, moved = uint64(theta.shape[1] - 1), 0.0
+    for k in range(uint64(len(theta))):
+        if settings.intercept:
+            g = gradient[k, last] * update.share
+            step, m[k, last], v[k, last], _ = call(rule, (g, m[k, last], v[k, last], *update[1:], settings.constants))
+            theta[k, last] += step
+            moved += abs(step)
+        gradient[k, last] = 0.0
+        state.coef[k, last] = theta[k, last] - (_dot(settings.shift, state.coef[k]) if settings.shifted else 0.0)
     return moved
 
 
 @helper
-def _update_touched(
-    rule: Any, settings: Settings, state: State, sparse: Sparse, row: int, share: float, lr: float, t: float
-) -> None:
-    _, indices, indptr, _ = sparse
-    theta, m, v, coef, gradient = state.theta, state.m, state.v, state.coef, state.gradient
-    for k in range(uint64(len(theta))):
-        for entry in range(uint64(indptr[row]), uint64(indptr[row + 1])):
-            j = indices[entry]
-            step, m[k, j], v[k, j], _ = call(
-                rule, (gradient[k, j] * share, m[k, j], v[k, j], lr, t, settings.constants)
-            )
-            theta[k, j] = coef[k, j] = theta[k, j] + step
-            gradient[k, j] = 0.0
-
-
-@helper
-def _soft_threshold(value: float, threshold: float) -> float:
-    return value - min(max(value, -threshold), threshold)
-
-
-@helper
-def _prefetch_row(by_row: Strided, sparse: Sparse, y: Array, row: int, later_row: int) -> None:
-    rows.prefetch(y, row, 1)
-    if by_row is not None:
-        rows.prefetch(by_row[0], uint64(row) * by_row[1], min(by_row[2], uint64(256)))
-    if sparse is not None:
-        rows.prefetch(sparse[2], later_row, 1)
-        rows.prefetch_sparse(sparse, row)
+def _record(coef: Array, centre: Array, path: Array, place: int) -> None:
+    for k in range(uint64(len(coef))):
+        path[place, k, 0] = coef[k, len(centre)] - _dot(centre, coef[k])
+        for j in range(uint64(len(centre))):
+            path[place, k, j + uint64(1)] = coef[k, j]
 
 
 @summing_helper
@@ -202,13 +162,3 @@ def _dot(short: Array, long: Array) -> float:
     for j in range(uint64(len(short))):
         total += short[j] * long[j]
     return total
-
-
-@helper
-def _copy(theta: Array, record: Array, index: int) -> None:
-    """Into a record's row, with the intercept first."""
-    last = theta.shape[1] - 1
-    for k in range(theta.shape[0]):
-        record[index, k, 0] = theta[k, last]
-        for j in range(uint64(last)):
-            record[index, k, j + uint64(1)] = theta[k, j]

@@ -3,9 +3,29 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
+from gradfit.arrays import Array
+from gradfit.blocks.tile import Scaling
+from gradfit.losses import Squared
+from gradfit.objective.curvature import Hessian, UnitCurvature
+from gradfit.objective.problem import Problem
 from gradfit.optimizers.rules import Rule
-from gradfit.optimizers.textbook.frame import Landscape
+from gradfit.optimizers.textbook.judge import Judge
+from gradfit.optimizers.textbook.landscape import Landscape, landscape_at
+
+
+def automatic_rate(problem: Problem, rule: Rule, frame: Scaling, start: Array, value: float, judge: Judge) -> float:
+    """For a run from ``start``, where the objective has this value."""
+    objective, bound = problem.objective, problem.objective.loss.largest_curvature
+    drop = 0.0 if rule.step_share is None else max(value - judge.solution()[1].point.value, 0.0)
+    if bound is None:
+        # No bound holds everywhere, so allow for more than either end of the way shows.
+        ends = start, judge.solution()[0].parameters
+        return min(_rate(rule, landscape_at(problem, frame, end), drop, boost=1.5) for end in ends)
+    # The bound is the same for every class, so one score shows its shape.
+    bounding = Hessian(replace(objective, loss=Squared()), UnitCurvature(1, bound))
+    return _rate(rule, Landscape(bounding, frame), drop, boost=1.0)
 
 
 def batch_noise(rule: Rule, landscape: Landscape) -> float:
@@ -18,7 +38,7 @@ def batch_noise(rule: Rule, landscape: Landscape) -> float:
     return landscape.steepest_row / smallest
 
 
-def automatic_rate(rule: Rule, landscape: Landscape, drop: float, boost: float) -> float:
+def _rate(rule: Rule, landscape: Landscape, drop: float, boost: float) -> float:
     """The objective has ``drop`` to fall, and the curvature on the way may be ``boost`` times the landscape's."""
     steepest = landscape.steepest[0]
     if not steepest > 0:

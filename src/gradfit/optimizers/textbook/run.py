@@ -13,174 +13,145 @@ from gradfit.blocks import rows
 from gradfit.blocks.block import Block
 from gradfit.blocks.jit import formula
 from gradfit.blocks.tile import Scaling
-from gradfit.objective import Objective
-from gradfit.optimizers.history import Recorder
-from gradfit.optimizers.rules import GD, Rule
-from gradfit.optimizers.textbook.loop import Settings, State, descend
+from gradfit.objective import Objective, Point
+from gradfit.optimizers.history import Record, Recorder
+from gradfit.optimizers.rules import Rule
+from gradfit.optimizers.textbook import moves, sums
+from gradfit.optimizers.textbook.loop import Data, descend
+from gradfit.optimizers.textbook.plan import Method, choose_method, first_state, settings_for
 
 _WORK_PER_CALL = 20_000_000  # values; a call can't be interrupted, and this many take well under a second
 
 
 @dataclass(frozen=True, eq=False)
 class Stretch:
-    """Some consecutive steps, with paths in the data's units.
+    """Some consecutive steps, written in the recorder's room but not yet kept. Passes and seconds are left blank.
 
-    ``steps`` and ``trail`` are those on the recorder's stride. ``end_steps``, ``ends`` and ``end_values`` are the ends
-    of epochs, where the objective is measured. ``settled`` says that the last step was under ``step_tol``.
+    The value is known at the ends of epochs and at a step under ``step_tol``, which ``settled`` says the last one was.
+    On much data, ``point`` is the last of those.
     """
 
-    steps: Array
-    trail: Array
-    end_steps: Array
-    ends: Array
-    end_values: Array
+    record: Record
     settled: bool
-    last: bool
-    overflowed: bool = False
-
-    def until_outside(self, low: float, high: float) -> Stretch:
-        """Cut at the first epoch whose value is at most ``low`` or is over ``high``, and before any overflow."""
-        outside = np.flatnonzero((self.end_values <= low) | ~(self.end_values <= high))
-        if not len(outside) and np.isfinite(self.trail[-1:]).all():
-            return self
-        stop = self.end_steps[outside[0]] if len(outside) else self.steps[-1]
-        overflowed = not len(outside) or not self.end_values[outside[0]] <= high
-        kept = (self.steps <= stop) & (abs(self.trail) < 1e300).all(axis=(1, 2))
-        ended = (self.end_steps <= stop) & (abs(self.ends) < 1e300).all(axis=(1, 2))
-        ends = self.end_steps[ended], self.ends[ended], self.end_values[ended]
-        return Stretch(self.steps[kept], self.trail[kept], *ends, settled=False, last=True, overflowed=overflowed)
-
-    def merged(self) -> tuple[Array, Array, Array]:
-        """Steps, path and values of both kinds in one order. A value that wasn't measured is NaN."""
-        if np.array_equal(self.steps, self.end_steps):
-            return self.end_steps, self.ends, self.end_values
-        steps, first = np.unique(np.concatenate([self.end_steps, self.steps]), return_index=True)
-        values = np.concatenate([self.end_values, np.full(len(self.steps), np.nan)])
-        return steps, np.concatenate([self.ends, self.trail])[first], values[first]
+    point: Point | None = None
 
 
 class TextbookRun:
     """One run at the rate ``lr``, from ``start`` in the data's units, on the columns as ``frame`` scales them."""
 
     def __init__(self, objective: Objective, rule: Rule, lr: float, frame: Scaling, start: Array) -> None:
-        self.objective, self.rule, self.frame = objective, rule, frame
+        self.objective, self.rule = objective, rule
         source = objective.source
         self.batch_size = min(rule.batch_size or source.rows, source.rows)
         self.batches = -(-source.rows // self.batch_size)
         self._rng = np.random.default_rng(rule.seed) if rule.shuffle and self.batches > 1 else None
-        self._head = source.take(np.arange(1))
-
-        # Dense columns are centred as they are read. Sparse ones stay sparse, and are centred through the intercept.
-        width = self._head.dense.shape[1]
-        centre = np.concatenate([frame.centre[:width], objective.scaling.centre[width:] * rule.scale])
-        decay = objective.l2.max(initial=0.0)
-        touched_only = (
-            rule.idle_without_gradient
-            and not (width or rule.scale or rule.step_tol or objective.has_lasso)
-            and (not decay or (isinstance(rule, GD) and (objective.l2 == decay).all() and lr * decay < 0.5))
-            and self.batch_size * source.entries < source.rows * source.columns
-            and not objective.scaling.centre.any()
+        self._by_passes = self.batches == 1 and (objective.large or not source.is_local)
+        head = source.take(np.arange(1))
+        self._method = (
+            Method(sums.already_summed, moves.every_column)
+            if self._by_passes
+            else choose_method(objective, rule, lr, self.batch_size, head)
         )
-        self._settings = Settings(
-            float(lr),
-            rule.schedule == "sqrt",
-            rule.constants,
-            float(rule.step_tol or 0),
-            int(self.batch_size),
-            source.rows / objective.total_weight,
-            bool(objective.free[0]),
-            bool(touched_only),
-            centre,
-            frame.centre - centre,
-            frame.inverse_scale * objective.free[1:],
-            objective.l1.copy(),
-            objective.l2.copy(),
-        )
-        theta = frame.from_data_units(start)
-        coef = Scaling(self._settings.shift, frame.scale).to_data_units(theta)
-        theta, coef = np.roll(theta, -1, axis=1), np.roll(coef, -1, axis=1)
-        m, v, gradient = np.zeros((3, *theta.shape))
-        self._state = State(
-            theta, m, v, coef, gradient, np.empty((3, len(theta), 1)), np.empty((3, 1)), np.zeros(3, dtype=np.int64)
-        )
+        self._settings = settings_for(objective, rule, lr, self.batch_size, head, frame, self._method)
+        self._state = first_state(start, frame, self._settings, self._method)
 
     def stretches(self, recorder: Recorder, every: int | None) -> Iterator[Stretch]:
-        """The whole run. Each step that the recorder wants, or that is a multiple of ``every``, is in a trail."""
-        if self.batches == 1 and (self.objective.large or not self.objective.source.is_local):
-            yield from self._by_fused_passes()
-            return
-        epochs, repeats = 0, 16
+        """The whole run, with each step that the recorder wants or that is a multiple of ``every``."""
+        return self._by_whole_passes(recorder) if self._by_passes else self._by_rows(recorder, every)
+
+    def _by_rows(self, recorder: Recorder, every: int | None) -> Iterator[Stretch]:
+        source, epochs, repeats = self.objective.source, 0, 16
         while epochs < self.rule.epochs:
-            remaining = self.objective.source.rows
-            for block in self.objective.source.visit(self._rng):
+            remaining = source.rows
+            for block in source.visit(self._rng):
                 remaining -= block.rows
-                stride = math.gcd(recorder.stride, every or 0)
-                size = self._rows_per_call(block, stride * recorder.capacity)
-                whole = block.rows == self.objective.source.rows
                 # Short epochs go many to a call: more each time, so that an early stop wastes little.
-                repeats = max(1, min(4 * repeats, size // block.rows, self.rule.epochs - epochs)) if whole else 1
-                order = np.arange(block.rows)[None]
-                if self._rng is not None:
-                    order = np.tile(order, (repeats, 1))
-                    self._rng.permuted(order, axis=1, out=order)
-                while order.size:
-                    part, order = order[:, :size], order[:, size:]
-                    stretch = self._call(block, part, repeats, not (remaining or order.size), stride)
-                    yield replace(stretch, end_values=self.objective.values_in_data_units(stretch.ends))
-                    if stretch.settled:
-                        return
+                room = self._rows_per_call(block, math.gcd(recorder.stride, every or 0) * recorder.capacity)
+                most = min(8 * repeats, room // block.rows, recorder.capacity, self.rule.epochs - epochs)
+                repeats = max(1, most) if block.rows == source.rows else 1
+                data, orders = self._unpacked(block), self._orders(block.rows, repeats)
+                while orders.size:
                     stride = math.gcd(recorder.stride, every or 0)
-                    size = self._rows_per_call(block, stride * recorder.capacity) if repeats == 1 else size
+                    size = self._rows_per_call(block, stride * recorder.capacity) if self.batches > 1 else block.rows
+                    part, orders = np.ascontiguousarray(orders[:, :size]), orders[:, size:]
+                    yield self._measured(
+                        self._call(data, part, repeats, not (remaining or orders.size), recorder, stride)
+                    )
             epochs += repeats
+
+    def _by_whole_passes(self, recorder: Recorder) -> Iterator[Stretch]:
+        """Batch descent on much data: every core, or every worker, sums the gradient, and the loop only steps."""
+        state, objective = self._state, self.objective
+        # The objective's gradient has the L2 term, and is a mean already.
+        self._settings = self._settings._replace(l2=0 * objective.l2, batch_size=1)
+        own = Scaling(objective.scaling.centre - self._settings.centre, objective.scaling.scale)
+        point = objective.evaluate(own.from_data_units(np.roll(state.coef, 1, axis=1)))
+        for _ in range(self.rule.epochs):
+            slopes = point.gradient[:, :1]
+            state.gradient[:] = np.hstack([point.gradient[:, 1:] * own.scale + slopes * own.centre, slopes])
+            stretch = self._call(None, np.zeros((1, 1), np.int64), 1, True, recorder, 1)
+            point = objective.evaluate(own.from_data_units(np.roll(state.coef, 1, axis=1)))
+            stretch.record.value[:] = point.value
+            yield replace(stretch, point=point)
+
+    def _orders(self, rows: int, epochs: int) -> Array:
+        if self._rng is None:
+            return np.arange(rows)[None]
+        if epochs == 1:
+            return self._rng.permutation(rows)[None]
+        orders = np.tile(np.arange(rows), (epochs, 1))
+        return self._rng.permuted(orders, axis=1, out=orders)
 
     def _rows_per_call(self, block: Block, most_steps: int) -> int:
         outputs, width = self.objective.shape
-        update = 0 if self._settings.touched_only else 3 * width / self.batch_size
+        update = 0 if self._method.settle else 3 * width / self.batch_size
         size = _WORK_PER_CALL / (outputs * (block.entries / block.rows + update + 20))
         return max(1, int(min(size, most_steps * self.batch_size)))
 
-    def _by_fused_passes(self) -> Iterator[Stretch]:
-        """Batch descent on much data: every core, or every worker, sums the gradient, and the loop only steps."""
-        state, objective = self._state, self.objective
-        none = np.zeros(objective.source.columns)
-        unscaled = Scaling(self._settings.centre, none + 1)
-        bare = replace(objective, scaling=unscaled, l1=none, l2=none, free=np.ones_like(objective.free))
-        point = bare.evaluate(np.roll(state.coef, 1, axis=1))
-        for _ in range(self.rule.epochs):
-            state.gradient[:], state.counts[1] = np.roll(point.gradient, -1, axis=1), 1
-            stretch = self._call(self._head, np.empty((1, 0), dtype=np.int64), 1, True, 1)
-            point = bare.evaluate(np.roll(state.coef, 1, axis=1))
-            penalty = objective.penalty(objective.scaling.from_data_units(stretch.ends))
-            yield replace(stretch, end_values=point.value + penalty)
-            if stretch.settled:
-                return
-
-    def _call(self, block: Block, order: Array, repeats: int, ends_epoch: bool, stride: int) -> Stretch:
-        loss, state = self.objective.loss, self._state
-        if not self.objective.large or not order.size:
+    def _unpacked(self, block: Block) -> Data:
+        if self._method.add_up is sums.column_by_column:
+            values = rows.frozen(block.dense.astype(np.float64, order="F").T).ravel()
+            by_column = values, np.uint64(block.rows), np.uint64(block.columns)
+            return Data(None, by_column, None, None, *rows.row_data(block))
+        if not self.objective.large:
             # A small copy spares compiling the loop again for each dtype and layout.
             block = replace(block, dense=np.ascontiguousarray(block.dense, np.float64))
-        before = int(state.counts[0])
-        most_updates = repeats * -(-order.shape[1] // self.batch_size) + 1
-        trail = np.empty((most_updates // stride + 1, *state.theta.shape))
-        ends = np.empty((repeats, *state.theta.shape))
-        done = descend(
-            formula(loss.formula) if loss.outputs == 1 else None,
-            loss.constant,
+        return Data(*rows.unpack(block, self._settings.centre), *rows.row_data(block))
+
+    def _call(
+        self, data: Data | None, orders: Array, lines: int, ends_epoch: bool, recorder: Recorder, stride: int
+    ) -> Stretch:
+        loss, (add_up, move, settle) = self.objective.loss, self._method
+        updates = lines * -(-orders.shape[1] // self._settings.batch_size) + 1
+        room = recorder.room(min(updates, updates // stride + lines + 2), self.objective.shape)
+        count = descend(
+            formula(add_up),
+            formula(loss.formula) if data and loss.outputs == 1 else None,
+            formula(move),
+            settle and formula(settle),
             formula(self.rule.update),
-            *rows.unpack(block, self._settings.centre),
-            *rows.row_data(block),
-            np.ascontiguousarray(order),
+            data,
+            orders,
+            lines,
             ends_epoch,
             self._settings,
-            state,
+            self._state,
             stride,
-            trail,
-            ends,
+            room.step,
+            room.path,
+            room.value,
         )
-        after, settled = int(state.counts[0]), bool(state.counts[2])
-        steps = np.arange((before // stride + 1) * stride, after + 1, stride)
-        done *= ends_epoch or settled
-        end_steps = np.minimum((before // self.batches + np.arange(1, done + 1)) * self.batches, after)
-        trail, ends = self.frame.to_data_units(trail[: len(steps)]), self.frame.to_data_units(ends[:done])
-        return Stretch(steps, trail, end_steps, ends, np.empty(0), settled, last=settled)
+        return Stretch(room.rows(slice(count)), settled=bool(self._state.counts[2]))
+
+    def _measured(self, stretch: Stretch) -> Stretch:
+        """Fills in the objective at the ends of epochs. The loop may have given some of their losses."""
+        objective, (steps, path, values, _, _) = self.objective, stretch.record
+        if self._method.add_up is sums.column_by_column and (objective.has_lasso or objective.l2.any()):
+            values += objective.penalty(objective.scaling.from_data_units(path))
+        ends = np.flatnonzero(np.isnan(values))
+        ends = ends[(steps[ends] % self.batches == 0) | (stretch.settled & (ends == len(steps) - 1))]
+        if objective.large and len(ends):
+            point = objective.evaluate(objective.scaling.from_data_units(path[ends[-1]]))
+            stretch, values[ends[-1]], ends = replace(stretch, point=point), point.value, ends[:-1]
+        values[ends] = objective.values_in_data_units(path[ends])
+        return stretch

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from gradfit.comparison import Comparison
 from gradfit.errors import InputError
 from gradfit.model.result import Model
-from gradfit.optimizers.textbook.frame import Landscape
+from gradfit.optimizers.textbook.landscape import Landscape
 from gradfit.plot.data.planes import Plane, choose_plane, free_parameters, parameter_plane
 from gradfit.plot.data.runs import destination, run_name, runs_of
 from gradfit.plot.figures.loss_curve import draw_curves, excess_at
