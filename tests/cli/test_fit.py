@@ -21,7 +21,7 @@ def test_every_argument_and_option_has_a_flag():
         *inspect.signature(gradfit.fit).parameters,
         *(each.name for rule in RULES.values() for each in fields(rule)),
     }
-    assert wanted - set(inspect.signature(fit).parameters) == {"callback", "names"}
+    assert wanted - {flag.name for flag in fit.params} == {"callback", "names"}
 
 
 def test_json_is_one_object_with_the_least_squares_answer(cli):
@@ -211,3 +211,15 @@ def test_options_are_spelled_for_the_reader_and_users_text_for_nobody(cli):
     assert own in str(refusal.value) and str(refusal.value).endswith(
         "with categorical=; to leave it out, with exclude=."
     )
+
+
+@pytest.mark.parametrize("command", ["fit", "compare"])
+def test_wrong_axes_are_refused_before_the_fit(cli, command):
+    ending = cli(f"{command} diabetes.csv --target Y --plot a.png --axes intercept,BIM")
+    assert (ending.code, ending.out) == (2, "") and "'BIM', which isn't a parameter" in ending.err
+
+
+def test_help_and_version(cli):
+    assert cli("--version").out == f"gradfit {gradfit.__version__}\n"
+    assert "--scheduler" in cli("compare -h").out and cli("predict --help").code == 0
+    assert (cli("").code, cli("fit").code, cli("fot").code) == (2, 2, 2) and "--target" in cli("fit").err

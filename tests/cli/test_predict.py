@@ -5,10 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow
 import pyarrow.parquet
 import pytest
 
 import gradfit
+from gradfit.cli.csv_lines import csv_lines
 from gradfit.tables.encoding import apply
 
 
@@ -122,3 +124,12 @@ def test_batches_are_cut_to_suit_the_number_of_classes(cli, monkeypatch):
     whole = cli("predict model.json kinds.csv --keep id")
     monkeypatch.setattr("gradfit.model.prediction._SCORES_AT_ONCE", 3 * 8)
     assert cli("predict model.json kinds.csv --keep id") == whole and "8 of 50 rows" in whole.err
+
+
+def test_floats_are_written_to_the_bit_beside_gaps_and_infinities():
+    values = [0.1, -0.0, 5e-324, 1e-7, 1.7976931348623157e308, 1e21, 151.0, None, float("inf"), -1 / 3]
+    table = pyarrow.table({"a": values, "b": values[::-1]})
+    for start in (0, 8, 9):
+        rows = [line.split("\t") for line in csv_lines("\t", table[start:]).to_pybytes().decode().splitlines()]
+        expected = list(zip(values, values[::-1], strict=True))[start:]
+        assert [tuple(float(cell) if cell else None for cell in row) for row in rows] == expected

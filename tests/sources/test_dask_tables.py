@@ -136,6 +136,17 @@ def test_the_command_takes_a_scheduler(table, cluster, tmp_path, capsys):
     complete = table.dropna(subset="size")
     slope = np.polyfit(complete["size"], complete["amount"], 1)[0]
     assert json.loads(capsys.readouterr().out)["coef"] == {"size": pytest.approx(slope)}
+    assert run(["compare", str(tmp_path / "*.csv"), *flags, "--optimizers=default"]) == 0
+    assert json.loads(capsys.readouterr().out)["rows"] == len(complete)
+
+
+def test_a_workers_message_is_spelled_for_the_command_line(cluster, tmp_path, capsys):
+    from gradfit.cli.app import run
+
+    (tmp_path / "1.csv").write_text("x,y\n1,2\n2,1\n")
+    (tmp_path / "2.csv").write_text("x,y\n3,2\noops,1\n")
+    assert run(["fit", str(tmp_path / "*.csv"), "--target=y", "--scheduler", cluster.scheduler.address]) == 2
+    assert capsys.readouterr().err.endswith("with --exclude.\n")
 
 
 def test_workers_read_libsvm_text(cluster, tmp_path):

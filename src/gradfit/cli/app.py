@@ -5,9 +5,9 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from gradfit import __version__
 from gradfit.cli.compare import compare
@@ -19,27 +19,13 @@ from gradfit.wording import using_flags
 
 _CLOSED_PIPE = 141  # what a shell reports for a program that SIGPIPE ended
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    rich_markup_mode=None,
+
+@click.group(
+    commands=[fit, predict, compare],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-app.command(no_args_is_help=True)(fit)
-app.command(no_args_is_help=True)(predict)
-app.command(no_args_is_help=True)(compare)
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"gradfit {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _program(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
-) -> None:
+@click.version_option(__version__, message="gradfit %(version)s")
+def app() -> None:
     """Gradient descent for linear models: no tuning, the true optimum, and an honest status."""
 
 
@@ -71,17 +57,17 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _dispatch(arguments: Sequence[str]) -> int:
+    """Click's own ``main`` would end a closed pipe or Ctrl-C as if the command had failed."""
     try:
-        typer.main.get_command(app).main(list(arguments), "gradfit")
-    except SystemExit as ending:
-        # Typer catches these two itself, and ends as if the command had failed.
-        cause = ending.__context__
-        if isinstance(cause, BrokenPipeError):
-            raise cause from None
-        if isinstance(cause, typer.Abort) and cause.__cause__:
-            raise cause.__cause__ from None
-        return int(ending.code or 0)
-    return 0
+        with app.make_context("gradfit", list(arguments)) as context:
+            return app.invoke(context) or 0
+    except click.exceptions.Exit as ending:
+        return ending.exit_code
+    except click.ClickException as error:
+        said = io.StringIO()
+        error.show(said)
+        tell(said.getvalue().rstrip())
+        return error.exit_code
 
 
 def _discard_output() -> None:

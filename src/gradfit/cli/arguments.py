@@ -1,4 +1,4 @@
-"""From flags to the library's arguments. ``flags`` is a command's ``locals()``."""
+"""From flags to the library's arguments. A flag that wasn't used is None, or () if it may be repeated."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ Flags = Mapping[str, Any]
 
 def given(flags: Flags, names: Iterable[str]) -> dict[str, Any]:
     """Those of the named flags that were used."""
-    return {name: flags[name] for name in names if flags.get(name) is not None}
+    return {name: flags[name] for name in names if flags.get(name) not in (None, ())}
 
 
 def fit_arguments(flags: Flags) -> dict[str, Any]:
@@ -28,7 +28,7 @@ def fit_arguments(flags: Flags) -> dict[str, Any]:
 
     arguments = given(flags, inspect.signature(fit).parameters.keys() - {"optimizer"})
     for name in arguments.keys() & {"l1", "l2"}:
-        arguments[name] = number_or_auto(name, arguments[name])
+        arguments[name] = _number_or_auto(name, arguments[name])
     if "na" in arguments:
         arguments["na"] = [marker for text in arguments["na"] for marker in _markers(text)]
     if flags.get("folds") is not None:
@@ -62,21 +62,26 @@ def rule(flags: Flags) -> Rule | None:
                 f"{option(flag, value is not False)} doesn't apply to the {name} optimizer. "
                 f"It needs --optimizer {' or '.join(filter(None, [', '.join(takers[:-1]), takers[-1]]))}."
             )
-    if "lr" in options:
-        options["lr"] = number_or_auto("lr", options["lr"])
-    if "start" in options:
-        options["start"] = start(options["start"])
-    return None if name == "default" else RULES[name](**options)
+    return None if name == "default" else RULES[name](**descent_arguments(flags, options))
 
 
-def number_or_auto(name: str, text: str) -> float | str:
+def descent_arguments(flags: Flags, names: Iterable[str]) -> dict[str, Any]:
+    arguments = given(flags, names)
+    if "lr" in arguments:
+        arguments["lr"] = _number_or_auto("lr", arguments["lr"])
+    if "start" in arguments:
+        arguments["start"] = _start(arguments["start"])
+    return arguments
+
+
+def _number_or_auto(name: str, text: str) -> float | str:
     try:
         return "auto" if text.strip().lower() == "auto" else float(text)
     except ValueError:
         raise InputError(f"{option(name)} must be a number such as 0.01, or auto, not {text!r}.") from None
 
 
-def start(text: str) -> list[float] | str:
+def _start(text: str) -> list[float] | str:
     if text.strip().lower() == "random":
         return "random"
     try:

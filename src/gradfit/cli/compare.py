@@ -1,10 +1,10 @@
 """``gradfit compare``."""
 
-from typing import TYPE_CHECKING, Annotated, Any
-
-from typer import Option
+from typing import TYPE_CHECKING, Any
 
 from gradfit.cli import arguments, options
+from gradfit.cli.figures import Drawing
+from gradfit.cli.options import flag, switch
 from gradfit.cli.outputs import check_outputs
 from gradfit.cli.terminal import Activity
 from gradfit.errors import InputError
@@ -12,88 +12,44 @@ from gradfit.errors import InputError
 if TYPE_CHECKING:
     from gradfit.comparison import Comparison
 
-_NAMES = "batch, sgd, minibatch, momentum, nesterov, adagrad, rmsprop, adam, default"
-Optimizers = Annotated[str | None, Option(metavar="A,B", help=f"Who races, from: {_NAMES}.")]
-Epochs = Annotated[int | None, Option(metavar="N", help="The most passes. Default: 500, or fewer on large tables.")]
-Sweep = Annotated[bool, Option("--sweep", help="Also run batch descent at many learning rates.")]
-Rates = Annotated[str | None, Option(metavar="X,Y", help="Sweep these learning rates.")]
-Plot = Annotated[
-    str | None, Option(metavar="FILE", help="Draw the comparison: .png, .svg, .pdf, or .gif for the race.")
-]
-Figure = Annotated[str | None, Option(metavar="NAME", help="Draw just one: race, surface, loss, rates or scaling.")]
+_RACERS = "batch, sgd, minibatch, momentum, nesterov, adagrad, rmsprop, adam, default"
 
 
-def compare(
-    data: options.Data,
-    target: options.Target = None,
-    optimizers: Optimizers = None,
-    start: options.Start = None,
-    epochs: Epochs = None,
-    lr: options.Lr = None,
-    scale: options.Scale = None,
-    sweep: Sweep = False,
-    rates: Rates = None,
-    json: options.Json = False,
-    plot: Plot = None,
-    figure: Figure = None,
-    report: options.Report = None,
-    axes: options.Axes = None,
-    x_range: options.XRange = None,
-    y_range: options.YRange = None,
-    against: options.Against = None,
-    loss: options.Loss = None,
-    threshold: options.Threshold = None,
-    power: options.Power = None,
-    l1: options.L1 = None,
-    l2: options.L2 = None,
-    intercept: options.Intercept = None,
-    tol: options.Tol = None,
-    seed: options.Seed = None,
-    features: options.Features = None,
-    exclude: options.Exclude = None,
-    categorical: options.Categorical = None,
-    min_count: options.MinCount = None,
-    weights: options.Weights = None,
-    offset: options.Offset = None,
-    exposure: options.Exposure = None,
-    missing: options.Missing = None,
-    na: options.Na = None,
-    sheet: options.Sheet = None,
-    sep: options.Sep = None,
-    decimal: options.Decimal = None,
-    header: options.Header = None,
-    skip: options.Skip = None,
-    encoding: options.Encoding = None,
-    date_format: options.DateFormat = None,
-    memory: options.Memory = None,
-    threads: options.Threads = None,
-    device: options.Device = None,
-    scheduler: options.Scheduler = None,
-) -> None:
+@options.command(
+    options.DATA,
+    flag("--optimizers", "A,B", f"Who races, from: {_RACERS}."),
+    *options.DESCENT,
+    flag("--epochs", "N", "The most passes. Default: 500, or fewer on large tables.", int),
+    switch("--sweep", "Also run batch descent at many learning rates."),
+    flag("--rates", "X,Y", "Sweep these learning rates."),
+    options.JSON,
+    flag("--plot", "FILE", "Draw the comparison: .png, .svg, .pdf, or .gif for the race."),
+    flag("--figure", "NAME", "Draw just one: race, surface, loss, rates or scaling."),
+    *options.VIEW,
+    *options.COLUMNS,
+    *options.MODEL,
+    *options.SPELLING,
+    *options.MACHINE,
+)
+def compare(optimizers: str | None, sweep: bool, rates: str | None, json: bool, **flags: Any) -> None:
     """Race optimizers from one start.
 
     With no options it races batch, stochastic and mini-batch descent, Momentum, Adagrad, Adam and the default
     optimizer. The exit code is 0 however they end, and 2 for bad input.
     """
-    flags = dict(locals())
     from gradfit import comparison
-    from gradfit.cli import figures
-    from gradfit.plot.options import COMPARISON_FIGURES
     from gradfit.sources.threads import using_threads
 
-    check_outputs({"--plot": plot, "--report": report}, data)
-    drawing = plot, figure, report, axes, x_range, y_range, against
-    figures.check_figure_options(*drawing, choices=COMPARISON_FIGURES)
-    with using_threads(threads):
+    check_outputs({"--plot": flags["plot"], "--report": flags["report"]}, flags["data"])
+    drawing = Drawing(flags, comparing=True)
+    with using_threads(flags["threads"]):
         with Activity("Reading") as activity:
             outcome = comparison.compare(
                 **arguments.fit_arguments(flags),
+                **arguments.descent_arguments(flags, ("start", "epochs", "lr", "scale")),
                 optimizers=optimizers and optimizers.lower(),
-                start=None if start is None else arguments.start(start),
-                epochs=epochs,
-                lr=None if lr is None else arguments.number_or_auto("lr", lr),
-                scale=scale,
                 rates=None if rates is None else _numbers(rates),
+                on_read=drawing.check_axes,
                 announce=lambda name: activity.update(f"Racing {name}"),
             )
             activity.update("Measuring the surface")
@@ -102,9 +58,7 @@ def compare(
         try:
             print(text, flush=True)
         finally:
-            if plot or report:
-                with Activity("Drawing"):
-                    figures.write_figures(outcome, *drawing)
+            drawing.write(outcome)
 
 
 def _numbers(text: str) -> list[float]:

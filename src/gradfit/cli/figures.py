@@ -3,62 +3,58 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from gradfit import plot as figures
+from gradfit.cli.arguments import Flags, given
+from gradfit.cli.terminal import Activity
 from gradfit.errors import InputError
-from gradfit.plot.options import MODEL_FIGURES, View, file_format
 
 if TYPE_CHECKING:
     from gradfit.comparison import Comparison
+    from gradfit.dataset import Dataset
     from gradfit.model.result import Model
 
 
-def check_figure_options(
-    plot: Path | str | None,
-    figure: str | None,
-    report: Path | str | None,
-    axes: str | None = None,
-    x_range: str | None = None,
-    y_range: str | None = None,
-    against: str | None = None,
-    choices: Sequence[str] = MODEL_FIGURES,
-) -> None:
-    """Refuse, before any data is read, what would otherwise fail after the fit."""
-    if plot is not None:
-        file_format(plot, figure or "overview", choices)
-    elif figure is not None:
-        raise InputError("--figure chooses what --plot draws, so give --plot FILE too.")
-    if plot is None and report is None and any(flag is not None for flag in (axes, x_range, y_range, against)):
-        raise InputError("--axes, --x-range, --y-range and --against shape a figure, so give --plot FILE too.")
-    view_of((), axes, x_range, y_range, against)
+class Drawing:
+    """What is to be drawn. Whatever would fail after the fit is refused as soon as that can be known."""
 
+    def __init__(self, flags: Flags, comparing: bool = False) -> None:
+        self._plot, self._report, self._axes = flags["plot"], flags["report"], flags["axes"]
+        self._figure = flags["figure"] or "overview"
+        shaping = given(flags, ("axes", "x_range", "y_range", "against"))
+        if self._plot is None and flags["figure"] is not None:
+            raise InputError("--figure chooses what --plot draws, so give --plot FILE too.")
+        self._wanted = self._plot is not None or self._report is not None
+        if shaping and not self._wanted:
+            raise InputError("--axes, --x-range, --y-range and --against shape a figure, so give --plot FILE too.")
+        if self._wanted:
+            from gradfit.plot.options import COMPARISON_FIGURES, MODEL_FIGURES, View, file_format
 
-def view_of(
-    names: Sequence[str], axes: str | None, x_range: str | None, y_range: str | None, against: str | None
-) -> View:
-    return View(None if axes is None else _two_names(axes, names), x_range, y_range, against)  # type: ignore[arg-type]
+            if self._plot is not None:
+                file_format(self._plot, self._figure, COMPARISON_FIGURES if comparing else MODEL_FIGURES)
+            if self._axes is not None:
+                shaping["axes"] = _two_names(self._axes, ())
+            self._view = View(**shaping)
 
+    def check_axes(self, dataset: Dataset) -> None:
+        if self._axes is not None:
+            from gradfit.plot.options import check_axes
 
-def write_figures(
-    model: Model | Comparison,
-    plot: Path | str | None,
-    figure: str | None,
-    report: Path | str | None,
-    axes: str | None = None,
-    x_range: str | None = None,
-    y_range: str | None = None,
-    against: str | None = None,
-) -> None:
-    from gradfit.plot.data.runs import runs_of
+            axes = _two_names(self._axes, dataset.names)
+            check_axes(axes, dataset.names)
+            self._view = replace(self._view, axes=axes)
 
-    names = next(iter(runs_of(model).values())).column_names
-    view = vars(view_of(names, axes, x_range, y_range, against))
-    if plot is not None:
-        figures.save(model, plot, figure or "overview", **view)
-    if report is not None:
-        figures.report(model, report, **view)
+    def write(self, model: Model | Comparison) -> None:
+        if not self._wanted:
+            return
+        from gradfit import plot
+
+        with Activity("Drawing"):
+            if self._plot is not None:
+                plot.save(model, self._plot, self._figure, **vars(self._view))
+            if self._report is not None:
+                plot.report(model, self._report, **vars(self._view))
 
 
 def _two_names(text: str, names: Sequence[str]) -> list[str]:

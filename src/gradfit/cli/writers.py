@@ -13,48 +13,32 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gradfit.arrays import Array
+from gradfit.cli.csv_lines import csv_lines
 from gradfit.errors import InputError
 from gradfit.model import scores
 from gradfit.model.result import Model
 from gradfit.output.atomic import replacing
 from gradfit.output.text import printable
 from gradfit.sources.threads import ordered_map
-from gradfit.tables.readers.arrow import text_array
-from gradfit.wording import shown
+from gradfit.tables.arrow_arrays import number_array, text_array
 
 _UNWRITABLE = {".xlsx", ".xls", ".ods", ".json", ".jsonl", ".feather", ".arrow", ".zip", ".bz2", ".xz", ".zst", ".npy"}
-_FORMULA = r"^[\s\x00-\x1f\p{Z}]*[=+\-@＝＋－＠](?s:.)|^[\t\r]"
-_NUMBER = r"^ *[+\-]([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+\-]?[0-9]+)? *$"
-_NEEDS_QUOTES = r'[",;\t\r\n]'  # a spreadsheet may split at any of the usual separators
 _CELLS_AT_ONCE = 1 << 18
-
-
-def _from_numpy(values: Array, known: Array | None = None) -> pa.Array:
-    """``pa.array`` would import pandas wherever that is installed, which doubles a small run. So would a plain str."""
-    if values.dtype == bool:
-        return _from_numpy(values.view(np.uint8), known).cast(pa.bool_())
-    valid = None if known is None else pa.py_buffer(np.packbits(known, bitorder="little"))
-    data = pa.py_buffer(np.ascontiguousarray(values))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [valid, data])
-
-
-_NOTHING, _NEWLINE, _QUOTE, _APOSTROPHE, _TRUE, _FALSE = text_array("", "\n", '"', "'", "True", "False")
 
 
 def output_table(model: Model, kept: dict[str, Any], z: Array) -> pa.Table:
     """The kept columns, the prediction, and each class's probability. A row without a score has nulls."""
     known = ~np.isnan(z[0])
     if model.classes is None:
-        own = {"prediction": _from_numpy(scores.means(model.loss_function, z), known)}
+        own = {"prediction": number_array(scores.means(model.loss_function, z), known)}
     else:
-        codes = _from_numpy(scores.class_codes(z), known)
+        codes = number_array(scores.class_codes(z), known)
         own = {"prediction": _labels(model.classes).take(codes)}
         if scores.gives_probabilities(model.loss_function):
             for label, chances in zip(model.classes, scores.probabilities(z), strict=True):
-                own[f"probability_{label}"] = _from_numpy(chances, known)
+                own[f"probability_{label}"] = number_array(chances, known)
     columns = dict(kept)
     for name, values in own.items():
         while name in columns:
@@ -67,7 +51,7 @@ def _labels(classes: tuple[Any, ...]) -> pa.Array:
     if isinstance(classes[0], str):
         return text_array(*classes)
     numbers = np.array(classes)
-    return _from_numpy(numbers.astype(float) if numbers.dtype == object else numbers)  # integers past 64 bits
+    return number_array(numbers.astype(float) if numbers.dtype == object else numbers)  # integers past 64 bits
 
 
 def writer_for(output: str | None) -> Callable[[Iterator[pa.Table]], None]:
@@ -126,41 +110,10 @@ def _write_text(output: str | None, separator: str, tables: Iterator[pa.Table]) 
 
             file = stack.enter_context(gzip.GzipFile("", "wb", compresslevel=1, fileobj=file))
         on_terminal = file.isatty()
-        for text in ordered_map(partial(_lines, text_array(separator)[0]), pieces):
+        for text in ordered_map(partial(csv_lines, separator), pieces):
             file.write(_without_controls(text) if on_terminal else text)
 
 
 def _without_controls(text: pa.Buffer) -> bytes:
     """A file gets each cell as it is, but a terminal would obey its escape codes."""
     return re.sub(r"[^\t\n]+", lambda run: printable(run[0]), text.to_pybytes().decode()).encode()
-
-
-def _lines(separator: pa.Scalar, table: pa.Table) -> pa.Buffer:
-    """Arrow's own CSV writer quotes every text, and would leave a lone empty cell as a blank line."""
-    empty = '""' if table.num_columns == 1 else ""
-    cells = [_cells(name, table[name].combine_chunks()) for name in table.column_names]
-    rows = pc.binary_join_element_wise(*cells, separator, null_handling="replace", null_replacement=empty)
-    lines = pc.binary_join_element_wise(rows, _NOTHING, _NEWLINE)
-    return lines.buffers()[2][: np.frombuffer(lines.buffers()[1], np.int32)[len(lines)]]
-
-
-def _cells(name: str, values: pa.Array) -> pa.Array:
-    """As text for a CSV file. What a spreadsheet would run as a formula gets an apostrophe, which keeps it text."""
-    if pa.types.is_boolean(values.type):
-        return pc.if_else(values, _TRUE, _FALSE)
-    try:
-        text = values.cast(pa.string())
-    except pa.ArrowException:
-        raise InputError(f"Column {shown(name)} holds {values.type}, which CSV can't. Write Parquet.") from None
-    if pa.types.is_floating(values.type) or pa.types.is_integer(values.type):
-        return text
-    risky = pc.match_substring_regex(text, _FORMULA)
-    if risky.true_count:
-        risky = pc.and_not(risky, pc.match_substring_regex(text, _NUMBER))
-        text = pc.if_else(risky, pc.binary_join_element_wise(_APOSTROPHE, text, _NOTHING), text)
-    awkward = pc.match_substring_regex(text, _NEEDS_QUOTES)
-    if awkward.true_count:
-        text = pc.if_else(
-            awkward, pc.binary_join_element_wise(_QUOTE, pc.replace_substring(text, '"', '""'), _QUOTE, _NOTHING), text
-        )
-    return text

@@ -12,7 +12,7 @@ import numpy as np
 from gradfit.arrays import Array
 from gradfit.blocks.block import Block
 from gradfit.errors import InputError
-from gradfit.tables.encoding.features import dense_part, joined, offset_of, sparse_part
+from gradfit.tables.encoding.features import dense_part, offset_of, sparse_part
 from gradfit.tables.encoding.indexed import indexed_block, libsvm_chunks
 from gradfit.tables.encoding.recipe import Encoding
 from gradfit.tables.options import ReadOptions, several
@@ -146,7 +146,8 @@ def _encoded(encoding: Encoding, batch: Batch, converter: Converter) -> EncodedR
         slot, new = category.slots(levels)
         slots.append(slot[codes])
         unseen[category.name] = int(np.count_nonzero(new[codes] & real))
-    dense = dense_part(encoding.numbers, joined(columns, batch.rows))
+    # Scoring takes either order, and this one is a plain copy.
+    dense = dense_part(encoding.numbers, np.array(columns).reshape(len(columns), batch.rows).T)
     block = Block(
         dense, sparse_part(encoding.categories, slots), np.zeros(batch.rows), None, offset_of(offset, exposure)
     )

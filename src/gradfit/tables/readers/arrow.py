@@ -56,14 +56,6 @@ def cells_of(column: Any, name: str = "") -> Cells:
     )
 
 
-def text_array(*texts: str) -> Any:
-    """As ``pyarrow.array`` would make it, but that too imports pandas."""
-    encoded = [text.encode(errors="backslashreplace") for text in texts]
-    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    buffers = [None, pyarrow.py_buffer(ends), pyarrow.py_buffer(b"".join(encoded))]
-    return pyarrow.Array.from_buffers(pyarrow.string(), len(texts), buffers)
-
-
 def _beyond_floats(column: Any) -> bool:
     """Whether its integers are so long that two codes could round to the same float."""
     return bool((np.abs(_values(column, "i", 0)) > 2**53).any())

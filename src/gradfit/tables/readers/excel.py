@@ -39,7 +39,7 @@ class ExcelTable(LaidOutTable):
         skipped = max(options.skip or 0, sheet.start[0])
         rows = list(islice(self._rows_below(skipped), min(1000, 100 + _BATCH_CELLS // sheet.width)))
         # Numbers that were stored as text may have a decimal comma.
-        typed = (cell for row in rows for cell in row if type(cell) is str)
+        typed = {cell for row in rows for cell in row if type(cell) is str}
         self.decimal = options.decimal or find_decimal(typed, "\t", hints.decimal)
         self._above = skipped + self.lay_out([self._spelled(row) for row in rows], options, hints)
 

@@ -76,7 +76,7 @@ class LaidOutTable(Table):
         cells = {name: Cells(texts=columns[at], decimal=self.decimal) for name, at in request.columns.items()}
         batch = Batch(self.origin, first, len(rows), cells, lines, blank if blank.any() else None)
         if request.kept:
-            from gradfit.tables.readers.arrow import text_array
+            from gradfit.tables.arrow_arrays import text_array
 
             batch.written = {name: text_array(*columns[at]) for name, at in request.kept.items()}
         return batch

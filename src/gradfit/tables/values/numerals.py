@@ -84,16 +84,22 @@ def is_fraction(text: str) -> bool:
     return any(pattern.fullmatch(text.strip()) for pattern in _FRACTIONS.values())
 
 
-def find_decimal(cells: Iterable[str], sep: str, usual: str | None) -> str:
+def find_decimal(cells: set[str], sep: str, usual: str | None) -> str:
     """The decimal mark of a file with these cells, or "" if its points may as well group thousands.
 
     ``usual`` settles a doubt. Whatever is chosen, a cell with the other mark is refused later, never misread.
     """
-    distinct = {cell.strip() for cell in cells}
-    points, commas = ({match[1] for match in map(_FRACTIONS[mark].fullmatch, distinct) if match} for mark in ".,")
-    sure_points, sure_commas = (sum(not _GROUPED.fullmatch(cell) for cell in found) for found in (points, commas))
+
+    def fractions(mark: str) -> tuple[int, int]:
+        """How many there are with this mark, and how many of those can't be thousands."""
+        matches = (_FRACTIONS[mark].fullmatch(cell.strip()) for cell in cells if mark in cell)
+        found = {match[1] for match in matches if match}
+        return len(found), sum(not _GROUPED.fullmatch(digits) for digits in found)
+
+    sure_commas = fractions(",")[1]
     if sep == ",":  # here a lone "1,2" is more likely a list or a slip
-        return "," if sure_commas >= 3 and not points else "."
+        return "," if sure_commas >= 3 and not fractions(".")[0] else "."
+    points, sure_points = fractions(".")
     if sure_points or sure_commas:
         return "," if sure_commas > sure_points else "."
     return usual or ("" if points and sep == ";" else ".")
