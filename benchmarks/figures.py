@@ -10,21 +10,15 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from time import perf_counter
 
 import numpy as np
 import problems
+from timing import seconds
 
 import gradfit
 
 HERE = Path(__file__).resolve().parent
 ADAGRAD = ["--target=y", "--optimizer=adagrad", "--lr=1", "--start=-120,-4", "--no-scale", "--epochs=100000"]
-
-
-def seconds(job):
-    began = perf_counter()
-    job()
-    return perf_counter() - began
 
 
 def surface(loss, rows, columns, repeats):
@@ -35,7 +29,7 @@ def surface(loss, rows, columns, repeats):
     before = meter.passes
     captions = [text.get_text() for text in gradfit.plot.surface(model).axes[0].texts]
     passes = meter.passes - before
-    best = min(seconds(lambda: gradfit.plot.surface(model).savefig(io.BytesIO())) for _ in range(repeats))
+    best = min(seconds(lambda: gradfit.plot.surface(model).savefig(io.BytesIO()))[0] for _ in range(repeats))
     sample = next((line for caption in captions for line in caption.split("\n") if "sample" in line), "All rows")
     print(f"{loss:<9}{rows:>12,}{passes:>8.2f}{best:>10.2f}   {sample}")
 
@@ -52,7 +46,7 @@ def adagrad_example(repeats):
         environment = {**os.environ, "MPLBACKEND": "agg", "PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
 
         def run(command):
-            return seconds(lambda: subprocess.run(command, env=environment, check=True, capture_output=True))
+            return seconds(lambda: subprocess.run(command, env=environment, check=True, capture_output=True))[0]
 
         rounds = [[run(command) for command in commands.values()] for _ in range(1 + repeats)]
     for name, best in zip(commands, np.min(rounds[1:], axis=0), strict=True):

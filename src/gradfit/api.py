@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any, Literal
 
@@ -16,7 +16,7 @@ from gradfit.reading import open_dataset
 from gradfit.solve import Settings, solve
 
 Columns = str | int | Sequence[str | int] | None
-_SETTINGS = tuple(field.name for field in fields(Settings) if field.name != "start")
+_SETTINGS = tuple(field.name for field in fields(Settings))
 
 
 def fit(
@@ -107,12 +107,18 @@ def fit(
         sep, decimal, skip, header, date_format, encoding, sheet: the separator, the decimal mark, the lines above the
         table, whether a row names the columns, a ``strptime`` pattern, the text encoding and the worksheet.
     """
-    # Each argument goes by its name to the settings, to the reading, or to both.
-    given = dict(locals())
-    settings = Settings(**{name: given.pop(name) for name in _SETTINGS})
-    batch_size = optimizer.batch_size if optimizer else None
-    with open_dataset(**given, loss=loss, intercept=intercept, seed=seed, batch_size=batch_size) as dataset:
-        model = solve(dataset, settings)
+    model = fit_by_name(locals())
     if model.status != "converged":
-        warnings.warn(model.message, ConvergenceWarning, stacklevel=2)
+        warnings.warn(model.known_message, ConvergenceWarning, stacklevel=2)
     return model
+
+
+def fit_by_name(arguments: Mapping[str, Any]) -> Model:
+    """``fit`` without the warning. Each argument goes to the settings, to ``open_dataset``, or to both."""
+    reading = dict(arguments)
+    settings = Settings(**{name: reading.pop(name) for name in _SETTINGS if name in reading})
+    batch_size = settings.optimizer.batch_size if settings.optimizer else None
+    with open_dataset(
+        **reading, loss=settings.loss, intercept=settings.intercept, seed=settings.seed, batch_size=batch_size
+    ) as dataset:
+        return solve(dataset, settings)

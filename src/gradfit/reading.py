@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import fields
 from numbers import Integral
 from typing import Any, Literal
@@ -41,12 +41,13 @@ def open_dataset(
     device: str | None = None,
     scheduler: Any = None,
     batch_size: int | None = None,
+    on_read: Callable[[Dataset], object] | None = None,
     **table_options: Any,
 ) -> Iterator[Dataset]:
     """Read the rows once, for any number of calls to ``solve``. The arguments are those of ``fit``.
 
     ``loss`` and ``intercept`` change how a table is encoded. An optimizer's ``batch_size`` lets a cluster refuse it
-    before any reading. ``threads`` holds throughout the block.
+    before any reading. ``threads`` holds throughout the block. ``on_read`` may refuse the dataset before any fit.
     """
     if not (threads is None or (isinstance(threads, Integral) and threads > 0)):
         raise InputError(f"threads must be a whole number, 1 or more, not {threads!r}.")
@@ -58,33 +59,33 @@ def open_dataset(
             raise InputError("device can't be combined with a Dask cluster.")
         check_device(device)
 
-    with using_threads(threads):
-        if not (distributed or is_table(data)):
-            if table_options:
-                raise InputError(f"{next(iter(table_options))} is for files and data frames, but the data is an array.")
+    with using_threads(threads), ExitStack() as files:
+        if distributed or is_table(data):
+            options = ReadOptions(**{field.name: table_options.pop(field.name, None) for field in fields(ReadOptions)})
+            amounts = {"weights": weights, "offset": offset, "exposure": exposure}
+            roles = Roles(target, **amounts, **table_options, target_kind=target_kind, intercept=bool(intercept))
+            sides: dict[str, Any] = {"holdout": holdout, "test": test, "seed": seed, "memory": memory}
+            if distributed:
+                from gradfit.cluster import cluster_dataset
+
+                dataset = cluster_dataset(
+                    data, roles, options, loss=loss, names=names, scheduler=scheduler, batch_size=batch_size, **sides
+                )
+            elif names is None:
+                dataset = files.enter_context(read_dataset(data, roles, options, **sides))
+            else:
+                raise InputError("names is for arrays. A table's columns have their own: choose them with features.")
+        elif table_options:
+            raise InputError(f"{next(iter(table_options))} is for files and data frames, but the data is an array.")
+        else:
             read = gpu_dataset if is_gpu_array(data) else array_dataset
             dataset = read(data, target, weights, offset, exposure, names)
             dataset = with_held_out(dataset, loss, holdout, test, seed, read)
             if memory is not None:
                 dataset.source.spare_bytes = Budget(memory).shares.solver
-            yield dataset if device is None else on_device(dataset, device)
-            return
-
-        options = ReadOptions(**{field.name: table_options.pop(field.name, None) for field in fields(ReadOptions)})
-        amounts = {"weights": weights, "offset": offset, "exposure": exposure}
-        roles = Roles(target, **amounts, **table_options, target_kind=target_kind, intercept=bool(intercept))
-        sides: dict[str, Any] = {"holdout": holdout, "test": test, "seed": seed, "memory": memory}
-        if distributed:
-            from gradfit.cluster import cluster_dataset
-
-            yield cluster_dataset(
-                data, roles, options, loss=loss, names=names, scheduler=scheduler, batch_size=batch_size, **sides
-            )
-        elif names is None:
-            with read_dataset(data, roles, options, **sides) as dataset:
-                yield dataset if device is None else on_device(dataset, device)
-        else:
-            raise InputError("names is for arrays. A table's columns have their own: choose them with features.")
+        if on_read:
+            on_read(dataset)
+        yield dataset if device is None or distributed else on_device(dataset, device)
 
 
 def _target_kind(requested: str | Loss, exposure: Any) -> Literal["labels", "numbers"] | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -18,18 +18,23 @@ from gradfit.model.result import Model, Training
 from gradfit.objective.problem import Problem, pose
 from gradfit.optimizers.driver import optimise
 from gradfit.optimizers.huber import with_threshold
-from gradfit.optimizers.newton import Findings
 from gradfit.optimizers.outcome import Callback, Outcome
 from gradfit.optimizers.rules import Rule
 from gradfit.optimizers.status import listed
 from gradfit.optimizers.textbook.driver import follow
+from gradfit.optimizers.textbook.judge import Solution
 from gradfit.sources.threads import single_threaded_blas
-from gradfit.tuning import is_auto, tune
+from gradfit.tuning import Tuned, is_auto, tune
+from gradfit.wording import option
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The arguments of ``gradfit.fit`` that aren't about the data. ``start`` warms the default optimizer."""
+    """The arguments of ``gradfit.fit`` that aren't about the data, and two for callers that solve a problem again.
+
+    start:  where the default optimizer begins, in the data's units.
+    known:  the same problem's solution at a hundredth of ``tol``, for a textbook run to be judged by.
+    """
 
     loss: str | Loss = "auto"
     l1: Any = 0.0
@@ -43,6 +48,7 @@ class Settings:
     weight_kind: Literal["frequency", "precision"] = "frequency"
     robust: bool = False
     start: Array | None = None
+    known: Solution | None = None
 
     def __post_init__(self) -> None:
         if not (isinstance(self.tol, Real) and 0 <= self.tol < math.inf):
@@ -54,44 +60,43 @@ class Settings:
         if not (isinstance(self.seed, Integral) and self.seed >= 0):
             raise InputError(f"seed must be a whole number, 0 or more, not {self.seed!r}.")
         if not (self.log_every is None or (isinstance(self.log_every, Integral) and self.log_every > 0)):
-            raise InputError(f"log_every must be 1 or more, not {self.log_every!r}.")
+            raise InputError(f"{option('log_every')} must be 1 or more, not {self.log_every!r}.")
         if self.weight_kind not in ("frequency", "precision"):
-            raise InputError(f'weight_kind must be "frequency" or "precision", not {self.weight_kind!r}.')
+            raise InputError(f'{option("weight_kind")} must be "frequency" or "precision", not {self.weight_kind!r}.')
 
 
 def solve(dataset: Dataset, settings: Settings) -> Model:
     """Fit, without warning of the status."""
-    return solve_with_findings(dataset, settings)[0]
+    return model_and_solution(dataset, settings)[0]
 
 
-def solve_with_findings(dataset: Dataset, settings: Settings) -> tuple[Model, Findings | None]:
-    """Also gives what the default optimizer knew at its end, for online learning to carry on from."""
+def model_and_solution(dataset: Dataset, settings: Settings) -> tuple[Model, Solution | None]:
+    """If the default optimizer ran, also what it knew at its end: for a race or for online learning to build on."""
     # A trial step may overflow, which the optimizers see as an infinite value.
     with np.errstate(all="ignore"), single_threaded_blas if dataset.source.is_large else contextlib.nullcontext():
-        problem = pose(dataset, settings.loss, bool(settings.intercept))
-        start, tuned, verdict = settings.start, None, None
-        if is_auto(settings.l1) or is_auto(settings.l2):
-            tuned = tune(problem, settings.l1, settings.l2, settings.seed)
-            problem, start = tuned.problem, tuned.start
-        else:
-            problem = problem.with_penalty(settings.l1, settings.l2)
-        if problem.objective.loss == Huber():
-            problem, start = with_threshold(problem, settings.seed)
+        problem, start, tuned = _settled(dataset, settings)
+        tol, seed, callback, every = settings.tol, settings.seed, settings.callback, settings.log_every
         if settings.optimizer is None:
-            outcome, verdict = optimise(
-                problem, settings.tol, settings.seed, start, settings.callback, settings.log_every or 1
-            )
-        else:
-            outcome = follow(
-                problem, settings.optimizer, settings.tol, settings.seed, settings.callback, settings.log_every
-            )
-    model = _model(dataset, settings, problem, outcome)
-    if tuned:
-        model = replace(model, validation=tuned.validation, notes=model.notes + tuned.notes)
-    return model, verdict and Findings.of(verdict)
+            solution = optimise(problem, tol, seed, start, callback, every or 1)
+            return _model(dataset, settings, problem, solution[0], tuned), solution
+        outcome = follow(problem, settings.optimizer, tol, seed, callback, every, settings.known)
+        return _model(dataset, settings, problem, outcome, tuned), None
 
 
-def _model(dataset: Dataset, settings: Settings, problem: Problem, outcome: Outcome) -> Model:
+def _settled(dataset: Dataset, settings: Settings) -> tuple[Problem, Array | None, Tuned | None]:
+    """The problem with its penalty and Huber's threshold chosen, and the best start that choosing them left."""
+    problem, start, tuned = pose(dataset, settings.loss, bool(settings.intercept)), settings.start, None
+    if is_auto(settings.l1) or is_auto(settings.l2):
+        tuned = tune(problem, settings.l1, settings.l2, settings.seed)
+        problem, start = tuned.problem, tuned.start
+    else:
+        problem = problem.with_penalty(settings.l1, settings.l2)
+    if problem.objective.loss == Huber():
+        problem, start = with_threshold(problem, settings.seed)
+    return problem, start, tuned
+
+
+def _model(dataset: Dataset, settings: Settings, problem: Problem, outcome: Outcome, tuned: Tuned | None) -> Model:
     objective, targets = problem.objective, problem.targets
     notes = list(dataset.notes)
     constant = tuple(problem.names[column] for column in np.flatnonzero(problem.constant).tolist())
@@ -109,9 +114,9 @@ def _model(dataset: Dataset, settings: Settings, problem: Problem, outcome: Outc
         l1=_as_given(objective.l1),
         l2=_as_given(objective.l2),
         status=outcome.status,
-        message=outcome.message,
+        known_message=outcome.message,
         objective=outcome.objective,
-        gap=outcome.gap,
+        known_gap=outcome.gap,
         passes=float(outcome.history.passes[-1] if outcome.rule else objective.meter.passes),
         rows=targets.weighted_rows,
         history=outcome.history,
@@ -119,13 +124,14 @@ def _model(dataset: Dataset, settings: Settings, problem: Problem, outcome: Outc
         constant=constant,
         aliased=outcome.aliased,
         escaping=outcome.escaping,
-        notes=tuple(notes),
+        notes=(*notes, *(tuned.notes if tuned else ())),
         offset=dataset.offset,
         exposure=dataset.exposure,
         weight_kind=settings.weight_kind,
         robust=bool(settings.robust),
         encoding=dataset.encoding,
-        training=Training(problem, outcome.optimum, outcome.optimum_objective, dataset),
+        training=Training(problem, outcome, dataset),
+        validation=tuned.validation if tuned else None,
     )
 
 

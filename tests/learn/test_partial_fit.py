@@ -143,6 +143,13 @@ def test_very_wide_sparse_rows(l1_ratio):
     assert len(pickle.dumps(estimator)) < 100 * columns
 
 
+def test_wide_dense_chunks_that_could_be_separated():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4500, 1100))
+    y = X @ rng.normal(size=1100) / 22 > rng.logistic(size=4500)
+    assert excess("logistic", Classifier(tol=1e-4), X, y, 1500) < 0.25
+
+
 def test_a_long_last_step_cant_spoil_the_model(diabetes, misleading_steps):
     misleading_steps()
     assert excess("logistic", Classifier(), diabetes[0], diabetes[1] > 140, 221) < 0.01

@@ -122,6 +122,15 @@ def test_an_array_for_a_model_fitted_to_a_table_of_numbers():
         model.predict([[0, 0], [0, np.inf]])
 
 
+@pytest.mark.parametrize("dtype", [str, object])
+def test_case_doesnt_decide_an_arrays_positive_class(dtype):
+    model = gradfit.fit(X, np.where(Y > 0, "Yes", "no").astype(dtype))
+    assert model.positive_class == "Yes"
+    np.testing.assert_allclose(model.coef, gradfit.fit(X, Y > 0).coef)
+    mixed = gradfit.fit(X, np.array(["no", "yes", "Yes"], dtype)[np.arange(200) % 3])
+    assert "separate classes: 'Yes' and 'yes'" in mixed.notes[0]
+
+
 @pytest.mark.parametrize("data", [X, FRAME[["u", "v"]]])
 @pytest.mark.parametrize("role", ["offset", "exposure"])
 def test_an_offset_or_exposure_given_as_values_is_asked_for_again(data, role):

@@ -7,6 +7,7 @@ from plot.drawn import X, Y, in_view, marked, plain_line, words
 import gradfit
 from gradfit import plot
 from gradfit.cli.app import run
+from gradfit.optimizers import driver
 
 
 @pytest.fixture(scope="module")
@@ -141,3 +142,13 @@ def test_the_command_ends_with_0_even_if_a_racer_diverges(examples, tmp_path, ca
         "status",
     ]
     assert run([*command, "--figure=fit", "--plot", str(figure)]) == 2
+
+
+def test_the_optimum_is_found_once_for_all_the_runs(monkeypatch):
+    descents = []
+    monkeypatch.setattr(driver, "descent", lambda *args, run=driver.descent: descents.append(args) or run(*args))
+    race = gradfit.compare(X, Y, optimizers="batch,momentum,adam", epochs=5)
+    runs = [*race.runs.values(), *race.sweep.runs.values(), *race.by_scale.values()]
+    best = np.linalg.lstsq(np.c_[np.ones(len(Y)), X], Y)[1][0] / (2 * len(Y))
+    np.testing.assert_allclose([run.training.optimum_objective for run in runs], best)
+    assert len(descents) == 1

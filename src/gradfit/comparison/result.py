@@ -10,9 +10,11 @@ import numpy as np
 
 from gradfit.comparison.course import Course
 from gradfit.model.result import Model
-from gradfit.optimizers.textbook.driver import frame_of, landscape_at
-from gradfit.optimizers.textbook.frame import Landscape
+from gradfit.optimizers.textbook.driver import rehearse
+from gradfit.optimizers.textbook.frame import frame_of
+from gradfit.optimizers.textbook.landscape import Landscape, landscape_at
 from gradfit.output.text import aligned, printable
+from gradfit.wording import option
 
 _ALL_FITTED = 0.01  # of the loss without X; so little leaves hardly a row with any curvature
 _SWEEP_EPOCHS = 50
@@ -100,7 +102,7 @@ class Comparison:
     def sweep(self) -> Sweep:
         course = self._course
         limit, rule = self.stable_rate, replace(course.batch, epochs=min(course.batch.epochs, _SWEEP_EPOCHS))
-        course.rehearse(rule)
+        rehearse(course.training.problem, rule)
         unit = limit
         if limit == np.inf:
             automatic = course.run(replace(rule, epochs=0)).optimizer
@@ -125,7 +127,8 @@ class Comparison:
         if self.stable_rate < np.inf:
             columns = "scaled" if self._course.batch.scale else "raw"
             where = "" if self._course.training.problem.objective.loss.quadratic else " near the optimum"
-            remarks.append(f"On the {columns} columns, batch descent is stable{where} below lr={self.stable_rate:.3g}.")
+            limit = option("lr", f"{self.stable_rate:.3g}")
+            remarks.append(f"On the {columns} columns, batch descent is stable{where} below {limit}.")
         if (raw := self.conditions["raw"]) and (scaled := self.conditions["scaled"]):
             remarks.append(
                 f"The condition number is {raw:.3g} on the raw columns, and {scaled:.3g} on the scaled ones."

@@ -20,15 +20,16 @@ from gradfit.arrays import Array
 from gradfit.blocks.block import Block
 from gradfit.dataset import Dataset
 from gradfit.errors import DivergedError, InputError
-from gradfit.inputs import NumberedNames, matrix_parts, row_values
+from gradfit.inputs import NumberedNames, matrix_parts, require_rows, row_values
 from gradfit.losses import Loss
 from gradfit.model.result import Model
 from gradfit.model.scores import Finish, predicted
 from gradfit.objective.survey import FiniteCheck
 from gradfit.online import Summary, learn, summary_of_fit
 from gradfit.optimizers.history import History
+from gradfit.optimizers.newton import Findings
 from gradfit.optimizers.rules import Rule
-from gradfit.solve import Settings, solve_with_findings
+from gradfit.solve import Settings, model_and_solution
 from gradfit.sources.memory import MemorySource
 from gradfit.sources.threads import using_threads
 from gradfit.tuning import is_auto
@@ -112,11 +113,14 @@ class LinearEstimator(BaseEstimator):
         for y, own in zip(targets, starts, strict=True):
             dataset = Dataset(MemorySource([Block(dense, sparse, y, weights)]), self._names)
             with using_threads(self._threads()), np.errstate(all="ignore"):
-                model, findings = self._solved(dataset, settings, own)
+                model, solution = self._solved(dataset, settings, own)
                 assert model.training is not None
                 anchor = model.training.optimum if model.status == "diverged" else model.parameters
-                summaries.append(summary_of_fit(model.training.problem, anchor, findings))
-            models.append(replace(model, training=None, history=_shortened(model.history.known())))
+                summaries.append(
+                    summary_of_fit(model.training.problem, anchor, Findings.of(solution[1]) if solution else None)
+                )
+            model = model.without_rows()
+            models.append(replace(model, history=_shortened(model.history)))
 
         worst = max(models, key=lambda model: (model.status == "diverged", model.status != "converged"))
         self._keep(np.concatenate([model.parameters for model in models]))
@@ -132,7 +136,7 @@ class LinearEstimator(BaseEstimator):
             rule = settings.optimizer and replace(settings.optimizer, start=start[0] if len(start) == 1 else start)
             settings = replace(settings, start=start, optimizer=rule)
         try:
-            return solve_with_findings(dataset, settings)
+            return model_and_solution(dataset, settings)
         except InputError:
             self._require_finite(dataset.source)
             raise
@@ -213,10 +217,7 @@ class LinearEstimator(BaseEstimator):
 def checked_weights(sample_weight: Any, rows: int, allow_all_zero: bool) -> Array | None:
     if (weights := row_values("sample_weight", sample_weight, rows)) is None:
         return None
-    if len(bad := np.flatnonzero(~((weights >= 0) & (weights < np.inf)))):
-        raise InputError(
-            f"sample_weight must be finite and 0 or more, but row {bad[0]} (counting from 0) holds {weights[bad[0]]:g}."
-        )
+    require_rows((weights >= 0) & (weights < np.inf), weights, "sample_weight must be finite and 0 or more")
     if not (allow_all_zero or weights.any()):
         raise InputError("Every sample weight is zero, so there are no rows to fit.")
     return weights

@@ -11,7 +11,7 @@ from sklearn.base import RegressorMixin
 from gradfit.arrays import Array
 from gradfit.errors import InputError
 from gradfit.estimators.base import LinearEstimator, checked_weights
-from gradfit.inputs import row_values
+from gradfit.inputs import require_rows, row_values
 from gradfit.losses import LOSSES, LogLinkLoss, Loss
 from gradfit.model.scores import means
 
@@ -72,9 +72,6 @@ def _target(given: Array, loss: Loss) -> Array:
     y = row_values("y", given, len(given))
     assert y is not None
     outside = loss.invalid(y)
-    if len(bad := np.flatnonzero(~np.isfinite(y) | (False if outside is None else outside))):
-        raise InputError(
-            f"For the {loss.name} loss, y must be {loss.domain}, "
-            f"but row {bad[0]} (counting from 0) holds {y[bad[0]]:g}."
-        )
+    valid = np.isfinite(y) if outside is None else np.isfinite(y) & ~outside
+    require_rows(valid, y, f"For the {loss.name} loss, y must be {loss.domain}")
     return y

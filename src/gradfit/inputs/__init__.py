@@ -6,6 +6,7 @@ from gradfit.inputs.arrays import (
     coded_target,
     column_names,
     matrix_parts,
+    require_rows,
     row_values,
     total_offset,
 )
@@ -16,6 +17,7 @@ __all__ = [
     "coded_target",
     "column_names",
     "matrix_parts",
+    "require_rows",
     "row_values",
     "total_offset",
 ]

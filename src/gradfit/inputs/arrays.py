@@ -13,6 +13,9 @@ from gradfit.blocks.block import Block, csr
 from gradfit.dataset import Dataset
 from gradfit.errors import InputError
 from gradfit.sources.memory import MemorySource
+from gradfit.tables.encoding.features import offset_of
+from gradfit.tables.values.spellings import alike, class_order
+from gradfit.wording import listed, shown
 
 MAX_COLUMNS = 50_000_000
 _COPIED_VALUES = 1_000_000  # a copy this small is cheap, and lets the caller reuse the array
@@ -45,8 +48,22 @@ def array_dataset(
     block = Block(dense, sparse, y, row_values("weights", weights, rows), total_offset(offset, exposure, rows))
     columns = column_names(names, block.columns)
     name = getattr(target, "name", None)
-    name = name if name and isinstance(name, str) else "y"
-    return Dataset(MemorySource([block]), columns, name, labels, exposure is not None, offset=offset is not None)
+    return Dataset(
+        MemorySource([block]),
+        columns,
+        name if name and isinstance(name, str) else "y",
+        labels,
+        exposure is not None,
+        notes=_label_notes(labels),
+        offset=offset is not None,
+    )
+
+
+def _label_notes(labels: tuple[Any, ...] | None) -> tuple[str, ...]:
+    if not (labels and isinstance(labels[0], str) and (groups := alike(labels, np.ones(len(labels))))):
+        return ()
+    spellings = listed([" and ".join(shown(labels[at]) for at in group) for group in groups])
+    return (f"These labels differ only in case or spacing, and are fitted as separate classes: {spellings}.",)
 
 
 def column_names(names: Sequence[str] | None, columns: int) -> Sequence[str]:
@@ -71,26 +88,26 @@ def matrix_parts(data: Any) -> tuple[Array, Array | None]:
 def coded_target(target: Any, rows: int) -> tuple[Array, tuple[Any, ...] | None]:
     """The target as float64. Text and booleans become positions in their sorted labels, which are returned too."""
     values = _vector("The target", _unmasked("The target", target), rows)
-    if values.dtype == bool:
-        return values.astype(np.float64), (False, True)
-    if values.dtype.kind == "O":
-        items = values.tolist()
-        kinds = set(map(type, items))
-        if any(issubclass(kind, str) for kind in kinds):
-            if not all(issubclass(kind, str) for kind in kinds):
-                row = next(row for row, item in enumerate(items) if not isinstance(item, str))
-                raise InputError(f"The target holds labels, but row {row} (counting from 0) holds {items[row]!r}.")
-            labels = sorted(set(items))
-            code = {label: float(position) for position, label in enumerate(labels)}
-            return np.array([code[item] for item in items]), tuple(map(str, labels))
-        if kinds and kinds <= {bool, np.bool_}:
-            return values.astype(np.float64), (False, True)
     if values.dtype.kind in "UST":
         distinct, codes = np.unique(values, return_inverse=True)
-        return codes.astype(np.float64), tuple(
-            (distinct.astype(str) if values.dtype.kind == "S" else distinct).tolist()
-        )
-    return row_values("The target", values, rows), None
+        positions, labels = _coded_labels((distinct.astype(str) if values.dtype.kind == "S" else distinct).tolist())
+        return positions[codes], labels
+    items = values.tolist() if values.dtype.kind == "O" else []
+    kinds = set(map(type, items))
+    if values.dtype == bool or (kinds and kinds <= {bool, np.bool_}):
+        return values.astype(np.float64), (False, True)
+    if not any(issubclass(kind, str) for kind in kinds):
+        return row_values("The target", values, rows), None
+    if not all(issubclass(kind, str) for kind in kinds):
+        row = next(row for row, item in enumerate(items) if not isinstance(item, str))
+        raise InputError(f"The target holds labels, but row {row} (counting from 0) holds {items[row]!r}.")
+    return _coded_labels(items)
+
+
+def _coded_labels(items: list[str]) -> tuple[Array, tuple[str, ...]]:
+    labels = class_order(set(items))
+    code = {label: float(position) for position, label in enumerate(labels)}
+    return np.array([code[item] for item in items]), tuple(map(str, labels))
 
 
 def row_values(what: str, given: Any, rows: int) -> Array | None:
@@ -108,12 +125,16 @@ def total_offset(offset: Any, exposure: Any, rows: int) -> Array | None:
     offset, exposure = row_values("offset", offset, rows), row_values("exposure", exposure, rows)
     if exposure is None:
         return offset
-    if len(bad := np.flatnonzero(~((exposure > 0) & (exposure < np.inf)))):
-        raise InputError(
-            f"An exposure must be positive, but row {bad[0]} (counting from 0) holds {exposure[bad[0]]:g}. "
-            "A row with no exposure says nothing about the rate, so leave it out."
-        )
-    return np.log(exposure) if offset is None else offset + np.log(exposure)
+    remedy = " A row with no exposure says nothing about the rate, so leave it out."
+    require_rows((exposure > 0) & (exposure < np.inf), exposure, "An exposure must be positive", remedy)
+    return offset_of(offset, exposure)
+
+
+def require_rows(valid: Array, values: Array, rule: str, remedy: str = "") -> None:
+    """Refuse the first row that breaks the rule."""
+    if not valid.all():
+        row = valid.argmin()
+        raise InputError(f"{rule}, but row {row} (counting from 0) holds {values[row]:g}.{remedy}")
 
 
 def _vector(what: str, values: Array, rows: int) -> Array:

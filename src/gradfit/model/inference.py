@@ -18,8 +18,9 @@ from gradfit.model.distributions import critical_value, two_sided_tail
 from gradfit.objective import Objective
 from gradfit.objective.curvature import Hessian, LossCurvature
 from gradfit.objective.problem import Problem
-from gradfit.optimizers.default.whitening import Whitening
+from gradfit.optimizers.default.preconditioners.whitening import Whitening
 from gradfit.optimizers.status import listed
+from gradfit.wording import in_flags, option
 
 if TYPE_CHECKING:
     from gradfit.model.result import Model, Training
@@ -80,7 +81,8 @@ def standard_errors(model: Model, wanted: bool = True) -> Errors:
     if reason := _obstacle(model):
         return _none(reason)
     if not wanted:
-        return _none("they take another pass over the rows. Ask for them with --stderr, or read model.stderr first")
+        remedy = "Ask for them with --stderr" if in_flags.get() else "Read model.stderr first"
+        return _none(f"they take another pass over the rows. {remedy}")
     assert model.training
     model.training.require_unchanged()
     with np.errstate(all="ignore"):
@@ -128,9 +130,8 @@ def _estimate(model: Model, training: Training) -> Errors:
     freedom = count - len(basis)
     if freedom <= 1e-9 * count and isinstance(loss, _WITH_DISPERSION):
         if repeats and weighted and problem.targets.weighted_rows > len(basis):
-            return _none(
-                f'the weights count as only {count:.3g} rows. If they are precisions, set weight_kind="precision"'
-            )
+            precision = option("weight_kind", "precision")
+            return _none(f"the weights count as only {count:.3g} rows. If they are precisions, set {precision}")
         return _none("there are no more rows than coefficients, so none is left to estimate the noise")
 
     inflation = (np.einsum("ij,ij->j", basis, basis) * whitening.diagonal).max(initial=0)
@@ -140,14 +141,8 @@ def _estimate(model: Model, training: Training) -> Errors:
     # The covariance of theta is rootᵀ·root, so a variance is a sum of squares, and nothing cancels in it.
     root = basis / math.sqrt(objective.total_weight)
     if model.robust:
-        slopes = _SquaredSlopes(loss, theta, repeats)
-        if delicate or loss.outputs > 1:
-            shaped = root.reshape(-1, *objective.shape)
-            meat = objective.over_tiles(_meat, slopes, shaped, vectors=shaped[..., 0].size, result_size=len(root) ** 2)
-        else:
-            meat = root @ Hessian(objective, slopes).matrix() @ root.T * objective.total_weight
-        sizes, axes = np.linalg.eigh(meat * (count / freedom if loss.quadratic else 1))
-        root = (axes * np.sqrt(sizes.clip(0))).T @ root
+        correction = count / freedom if loss.quadratic else 1.0
+        root = _sandwiched(objective, root, _SquaredSlopes(loss, theta, repeats), correction, delicate)
     elif isinstance(loss, _WITH_DISPERSION):
         root *= math.sqrt(objective.over_tiles(_pearson, loss, theta) / freedom)
 
@@ -159,6 +154,17 @@ def _estimate(model: Model, training: Training) -> Errors:
     student = loss.quadratic and not model.robust
     note = _description(model, freedom if student else None, weighted)
     return Errors(stderr[0] if loss.outputs == 1 else stderr, note, float(freedom) if student else math.inf)
+
+
+def _sandwiched(objective: Objective, root: Array, slopes: _SquaredSlopes, correction: float, delicate: bool) -> Array:
+    """The root of the robust covariance, from that of the classical one."""
+    if delicate or objective.loss.outputs > 1:
+        shaped = root.reshape(-1, *objective.shape)
+        meat = objective.over_tiles(_meat, slopes, shaped, vectors=shaped[..., 0].size, result_size=len(root) ** 2)
+    else:
+        meat = root @ Hessian(objective, slopes).matrix() @ root.T * objective.total_weight
+    sizes, axes = np.linalg.eigh(meat * correction)
+    return (axes * np.sqrt(sizes.clip(0))).T @ root
 
 
 def _at_optimum(objective: Objective, theta: Array, robust: bool) -> tuple[Array, Whitening]:

@@ -15,7 +15,7 @@ from gradfit.arrays import Array
 from gradfit.blocks.block import Block
 from gradfit.errors import DataWarning, DivergedError, InputError
 from gradfit.gpu import gpu_block, in_main_memory
-from gradfit.inputs import NumberedNames, matrix_parts, row_values
+from gradfit.inputs import NumberedNames, matrix_parts, require_rows, row_values
 from gradfit.losses import LogLinkLoss
 from gradfit.model.scores import Finish, as_they_are, predicted
 from gradfit.sources.gpu import is_gpu_array
@@ -25,7 +25,7 @@ from gradfit.tables.readers.input import Input
 from gradfit.tables.readers.layout import Hints
 from gradfit.tables.readers.paths import file_names, is_frame
 from gradfit.tables.values.numerals import Markers
-from gradfit.wording import counted, listed, shown
+from gradfit.wording import counted, in_flags, listed, shown
 
 if TYPE_CHECKING:
     from gradfit.model.result import Model
@@ -122,9 +122,11 @@ def _require_ready(model: Model, offset: Any, exposure: Any) -> None:
     if model.status == "diverged":
         raise DivergedError(f"This model can't predict. {model.message}")
     if model.exposure and exposure is None:
-        raise InputError("This model was fitted with an exposure, so predict needs one. For rates, pass exposure=1.")
+        remedy = "Name its column with --exposure" if in_flags.get() else "For rates, pass exposure=1"
+        raise InputError(f"This model was fitted with an exposure, so predict needs one. {remedy}.")
     if model.offset and offset is None:
-        raise InputError("This model was fitted with an offset, so predict needs one. To go without, pass offset=0.")
+        remedy = "Name its column with --offset" if in_flags.get() else "To go without, pass offset=0"
+        raise InputError(f"This model was fitted with an offset, so predict needs one. {remedy}.")
     if exposure is not None and not isinstance(model.loss_function, LogLinkLoss):
         raise InputError(f"An exposure needs the poisson, gamma or tweedie loss, and this model's is {model.loss}.")
 
@@ -153,12 +155,10 @@ def _shift(offset: Any, exposure: Any, rows: int) -> Array | None:
     """offset + log(exposure). Unlike a fit, a prediction can use no exposure: its mean is 0."""
     offset = row_values("offset", in_main_memory(offset), rows)
     exposure = row_values("exposure", in_main_memory(exposure), rows)
-    for values, least, rule in (
-        (offset, -np.inf, "offset must be finite"),
-        (exposure, 0, "exposure must be 0 or more"),
-    ):
-        if values is not None and len(bad := np.flatnonzero(~np.isfinite(values) | (values < least))):
-            raise InputError(f"An {rule}, but row {bad[0]} (counting from 0) holds {values[bad[0]]:g}.")
+    if offset is not None:
+        require_rows(np.isfinite(offset), offset, "An offset must be finite")
+    if exposure is not None:
+        require_rows((exposure >= 0) & (exposure < np.inf), exposure, "An exposure must be 0 or more")
     return offset_of(offset, exposure)
 
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 import json
 import math
 import os
-from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from gradfit.arrays import Array
 from gradfit.errors import DivergedError, InputError
 from gradfit.inputs import NumberedNames
 from gradfit.losses import LOSSES, Huber, Loss
+from gradfit.model.fields import Fields
 from gradfit.model.inference import Errors
 from gradfit.model.metrics import TITLES, Metrics
 from gradfit.model.result import Model, Statistics
@@ -24,8 +24,7 @@ from gradfit.optimizers.rules import RULES
 from gradfit.output.atomic import replacing
 from gradfit.output.strict_json import strict_json
 from gradfit.tables import Encoding
-
-T = TypeVar("T")
+from gradfit.wording import in_flags
 
 KIND, FORMAT = "gradfit model", 1
 _HISTORY_NUMBERS = 5_000
@@ -75,7 +74,8 @@ def _thinned(history: History, size: int) -> dict[str, Array]:
 def load(path: str | os.PathLike[str]) -> Model:
     """Read a model that ``Model.save`` wrote. A damaged or newer file raises ``InputError``."""
     name = os.path.expanduser(path)
-    foreign = InputError(f"{name!r} is not a gradfit model. Write one with model.save or gradfit fit --save.")
+    writer = "gradfit fit --save" if in_flags.get() else "model.save"
+    foreign = InputError(f"{name!r} is not a gradfit model. Write one with {writer}.")
     try:
         with open(name, "rb") as file:
             if b"{" not in file.peek(64)[:64]:  # a table given in its place may be far too large to read
@@ -96,73 +96,12 @@ def load(path: str | os.PathLike[str]) -> Model:
             f"format {FORMAT}, so upgrade it."
         )
     try:
-        return _model(_Fields(record))
+        return _model(Fields(record))
     except InputError as error:
         raise InputError(f"The model {name!r} is damaged. {error}") from None
 
 
-class _Fields:
-    """One object of the file. Each method returns a field, or refuses it by name."""
-
-    def __init__(self, stored: dict[str, Any], prefix: str = "") -> None:
-        self.stored, self._prefix = stored, prefix
-
-    def require(self, key: str, holds: object) -> None:
-        if not holds:
-            raise InputError(f"Its field {self._prefix + key!r} is {'not valid' if key in self.stored else 'missing'}.")
-
-    def get(self, key: str, *kinds: type) -> Any:
-        """None is allowed where ``kinds`` includes its type."""
-        self.require(key, key in self.stored and type(self.stored[key]) in kinds)
-        return self.stored[key]
-
-    def absent(self, key: str) -> bool:
-        return self.stored.get(key, ...) is None
-
-    def part(self, key: str) -> _Fields:
-        return _Fields(self.get(key, dict), f"{self._prefix}{key}.")
-
-    def choice(self, key: str, choices: Any) -> Any:
-        self.require(key, self.get(key, str) in choices)
-        return self.stored[key]
-
-    def count(self, key: str) -> int:
-        self.require(key, 0 <= self.get(key, int) < 2**63)
-        return self.stored[key]
-
-    def texts(self, key: str) -> tuple[str, ...]:
-        self.require(key, set(map(type, self.get(key, list))) <= {str})
-        return tuple(self.stored[key])
-
-    def numbers(self, key: str, *shapes: tuple[int, ...], finite: bool = True, least: float = -math.inf) -> Array:
-        """An array in one of these shapes, if any are given. Unless it must be ``finite``, null is NaN."""
-        try:
-            cells = np.array(self.get(key, list, int, float, type(None)), object)
-            valid = cells.ndim <= 3 and set(map(type, cells.flat)) <= {int, float, type(None)}
-            values = cells.astype(np.float64)
-        except (TypeError, ValueError, OverflowError):
-            valid = False
-        self.require(key, valid and (not shapes or values.shape in shapes) and not (values < least).any())
-        self.require(key, not finite or np.isfinite(values).all())
-        return values
-
-    def number(self, key: str, null: float, least: float = -math.inf) -> float:
-        return null if self.absent(key) else float(self.numbers(key, (), least=least))
-
-    def built(self, key: str, kinds: dict[str, Callable[..., T]]) -> T:
-        """An instance of the class that the field names, from the options beside the name."""
-        part = self.part(key)
-        options = {option: value for option, value in part.stored.items() if option != "name"}
-        for option, value in options.items():
-            if type(value) in (int, float):
-                part.numbers(option)
-        try:
-            return kinds[part.choice("name", kinds)](**options)
-        except (TypeError, OverflowError):
-            raise InputError(f"Its field {key!r} is not valid.") from None
-
-
-def _model(fields: _Fields) -> Model:
+def _model(fields: Fields) -> Model:
     fields.require("format", fields.count("format") == FORMAT)
     loss: Loss = fields.built("loss", dict(LOSSES))
     parameters = fields.numbers("parameters")
@@ -188,9 +127,9 @@ def _model(fields: _Fields) -> Model:
         l1=l1 if l1.ndim else float(l1),
         l2=l2 if l2.ndim else float(l2),
         status=fields.choice("status", ("converged", "unfinished", "no_optimum")),
-        message=fields.get("message", str),
+        known_message=fields.get("message", str),
         objective=fields.number("objective", math.inf),
-        gap=fields.number("gap", math.inf),
+        known_gap=fields.number("gap", math.inf),
         passes=fields.number("passes", math.nan),
         rows=fields.count("rows"),
         history=_history(fields.part("history"), row_shape),
@@ -206,7 +145,7 @@ def _model(fields: _Fields) -> Model:
     )
 
 
-def _classes(fields: _Fields, loss: Loss) -> tuple[Any, ...] | None:
+def _classes(fields: Fields, loss: Loss) -> tuple[Any, ...] | None:
     if not loss.classifies:
         return fields.get("classes", type(None))
     classes = fields.get("classes", list)
@@ -217,7 +156,7 @@ def _classes(fields: _Fields, loss: Loss) -> tuple[Any, ...] | None:
     return tuple(classes)
 
 
-def _history(fields: _Fields, row_shape: tuple[int, ...]) -> History:
+def _history(fields: Fields, row_shape: tuple[int, ...]) -> History:
     step = fields.numbers("step", least=0)
     fields.require("step", step.ndim == 1 and len(step) and step.max() < 2**62)
     path = fields.numbers("path", (len(step), *row_shape), finite=False)
@@ -227,12 +166,12 @@ def _history(fields: _Fields, row_shape: tuple[int, ...]) -> History:
     return History(step.astype(np.int64), path, np.where(np.isnan(objective), np.inf, objective), passes, seconds)
 
 
-def _errors(fields: _Fields, row_shape: tuple[int, ...]) -> Errors:
+def _errors(fields: Fields, row_shape: tuple[int, ...]) -> Errors:
     stderr = None if fields.absent("stderr") else fields.numbers("stderr", row_shape, finite=False, least=0)
     return Errors(stderr, fields.get("note", str), fields.number("freedom", math.inf, least=1e-100))
 
 
-def _metrics(fields: _Fields, key: str) -> Metrics | None:
+def _metrics(fields: Fields, key: str) -> Metrics | None:
     if fields.absent(key):
         return None
     part = fields.part(key)

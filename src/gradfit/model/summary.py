@@ -12,7 +12,7 @@ import numpy as np
 from gradfit.losses import Softmax
 from gradfit.model.metrics import TITLES
 from gradfit.output.text import aligned, printable
-from gradfit.wording import counted, listed, shown
+from gradfit.wording import counted, in_flags, listed, shown
 
 if TYPE_CHECKING:
     from gradfit.model.result import Model
@@ -86,8 +86,7 @@ def _penalty(model: Model) -> str:
         if high:
             parts.append(f"{name} = {high:.6g}" if low == high else f"{name} by column, from {low:.3g} to {high:.3g}")
     if chosen := model.validation:
-        strength = chosen.strengths[chosen.chosen]
-        parts.append(f"cross-validation chose {chosen.penalty} = {strength:.4g} on standardised columns")
+        parts.append(f"cross-validation chose {chosen.penalty} = {chosen.strength:.4g} on standardised columns")
     return "; ".join(parts)
 
 
@@ -108,9 +107,8 @@ def _coefficients(model: Model, max_rows: int | None) -> tuple[list[list[str]], 
         listable[:, 1:] = parameters[:, 1:] != 0
         nonzero = np.count_nonzero(listable)
         which = f"The {nonzero:,}" if nonzero <= max_rows else f"The first {max_rows:,} of the {nonzero:,}"
-        remarks.append(
-            f"{which} nonzero coefficients are shown, out of {total:,}. model.coef and --json have them all."
-        )
+        whole = "--json" if in_flags.get() else "model.coef"
+        remarks.append(f"{which} nonzero coefficients are shown, out of {total:,}. {whole} has them all.")
     columns = {"coef": parameters}
     if (intervals := model.intervals()) is not None:
         columns |= {"std err": model.stderr, "p-value": model.pvalues}

@@ -9,8 +9,9 @@ from gradfit.losses import LogLinkLoss
 from gradfit.online.summary import Summary
 
 # A prior on each column's typical effect, in rows' worth of curvature. Without it the first few rows would be
-# separable. A diagonal summary can't undo a chunk's overfitting later, so it needs more.
-_PRIOR, _DIAGONAL_PRIOR = 0.01, 0.5
+# separable. A diagonal summary can't undo a chunk's overfitting later, so it needs more, and more again with
+# each column that most rows fill, as all of those add to the spread of a score.
+_PRIOR, _DIAGONAL_PRIOR, _PER_FILLED_COLUMN = 0.01, 0.5, 0.03
 
 
 def mean_score(summary: Summary) -> float:
@@ -19,10 +20,17 @@ def mean_score(summary: Summary) -> float:
     return 0.0 if loss.classifies or (isinstance(loss, LogLinkLoss) and not mean) else float(loss.link(mean))
 
 
+def _prior_rows(summary: Summary) -> float:
+    if not summary.is_diagonal:
+        return _PRIOR
+    first, second = summary.distances
+    return _DIAGONAL_PRIOR + _PER_FILLED_COLUMN * np.count_nonzero(first * first > 0.25 * summary.weight * second)
+
+
 def _prior_weight(summary: Summary) -> float:
     """The prior's curvature for a move of 1 in the score. It is 0 where the summary needs no help."""
     loss = summary.loss
-    row = (_DIAGONAL_PRIOR if summary.is_diagonal else _PRIOR) * summary.weight / max(summary.rows, 1)
+    row = _prior_rows(summary) * summary.weight / max(summary.rows, 1)
     if isinstance(loss, LogLinkLoss) and summary.rows:
         score = np.array([[mean_score(summary)]])
         return row * float(loss.information(score, np.exp(score[0]))[0, 0])

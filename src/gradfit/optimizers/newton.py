@@ -13,11 +13,13 @@ from gradfit.arrays import Array
 from gradfit.objective import Objective, Point
 from gradfit.objective.curvature import Hessian, UnitCurvature
 from gradfit.optimizers.default.descent import Verdict
-from gradfit.optimizers.default.diagonal import Diagonal
-from gradfit.optimizers.default.metric import Metric, preconditioned_step
-from gradfit.optimizers.default.sampling import Sample
+from gradfit.optimizers.default.metrics import GramMetric
+from gradfit.optimizers.default.metrics.base import preconditioned_step
+from gradfit.optimizers.default.metrics.plan import Plan
+from gradfit.optimizers.default.metrics.sampling import Sample
+from gradfit.optimizers.default.preconditioners.diagonal import Diagonal
+from gradfit.optimizers.default.preconditioners.whitening import Whitening
 from gradfit.optimizers.default.steps import Memory, Step, backtrack
-from gradfit.optimizers.default.whitening import Whitening
 from gradfit.optimizers.default.working_set import descent
 
 # Of the diagonal. Under this, a stored matrix holds only rounding error, and so does a factor after a million updates.
@@ -54,9 +56,10 @@ def optimum(objective: Objective, start: Array, null_value: float, tol: float, r
 
 def gram_sample(objective: Objective, theta: Array, tol: float, rng: np.random.Generator) -> Sample | None:
     """Rows whose curvature at theta covers every direction. None if a Gram matrix wouldn't pay."""
-    metric = Metric(objective, tol, rng)
-    if metric.wide or metric.gram_is_costly:
+    plan = Plan(objective, tol)
+    if plan.starts_wide or plan.gram_is_costly:
         return None
+    metric = GramMetric(plan, rng)
     if metric.sample.is_partial:
         metric.measure(theta)
     return metric.sample
@@ -71,9 +74,7 @@ class Findings:
 
     @classmethod
     def of(cls, verdict: Verdict) -> Findings:
-        whitening = verdict.metric.preconditioner
-        whole = isinstance(whitening, Whitening) and len(whitening.matrix) == verdict.point.theta.size
-        return cls(verdict.point, whitening.matrix if whole else None)  # type: ignore[union-attr]
+        return cls(verdict.point, verdict.whitening.matrix if verdict.whitening else None)
 
 
 @dataclass(frozen=True, eq=False)

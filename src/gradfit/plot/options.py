@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import math
 import os
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from gradfit.errors import InputError
+from gradfit.wording import option
 
 FORMATS = ("png", "svg", "pdf", "gif")
 MOVING_FIGURES = ("overview", "fit", "surface", "loss", "race")
@@ -38,6 +40,28 @@ class View:
             object.__setattr__(self, name, _checked_range(name, getattr(self, name)))
 
 
+def parameter_place(name: str, columns: Sequence[str], classes: Sequence[Any]) -> tuple[int, int]:
+    """(output, column) in a model's parameters. With softmax's ``classes``, a name is CLASS:COLUMN, or the last's."""
+    name = str(name)
+    readings = [(max(len(classes) - 1, 0), name)]
+    readings += [
+        (at, name.removeprefix(f"{label}:")) for at, label in enumerate(classes) if name.startswith(f"{label}:")
+    ]
+    for output, column in readings:
+        if column in columns:
+            return output, 1 + columns.index(column)
+        if column.lower() in ("intercept", "(intercept)"):
+            return output, 0
+    close = difflib.get_close_matches(name, ["intercept", *columns[:10_000]], 3, 0.4) or ["intercept", *columns[:3]]
+    raise InputError(f"axes names {name!r}, which isn't a parameter. Perhaps {' or '.join(map(repr, close))}?")
+
+
+def check_axes(axes: Sequence[str], columns: Sequence[str]) -> None:
+    """Refuse a wrong column before the fit. The classes aren't known yet, so whatever precedes a colon may be one."""
+    for name in axes:
+        parameter_place(name, columns, [name[:at] for at, letter in enumerate(name) if letter == ":"])
+
+
 def _checked_range(name: str, given: Any) -> Range | None:
     if given is None:
         return None
@@ -46,7 +70,7 @@ def _checked_range(name: str, given: Any) -> Range | None:
     except (TypeError, ValueError):
         low = high = math.nan
     if not -1e100 < low < high < 1e100:
-        raise InputError(f"{name} must be two finite numbers, the lower first, not {given!r}.")
+        raise InputError(f"{option(name)} must be two finite numbers, the lower first, not {given!r}.")
     return low, high
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections import deque
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -32,9 +33,9 @@ class Path:
 
     def __init__(self, objective: Objective, folds: Folds, weights: Array, null: Array, seed: int) -> None:
         rng = np.random.default_rng(seed)
-        tol = _tolerance(objective, 0.0)
         # Judged without the penalty, which would hide the directions that a sample lacks.
-        sample = gram_sample(_unpenalised(objective), null, tol, rng) if _grams_fit(objective, folds.count) else None
+        bare, tol = _unpenalised(objective), _tolerance(objective, 0.0)
+        sample = gram_sample(bare, null, tol, rng) if _grams_fit(objective, folds.count) else None
         self.is_cheap = sample is not None
         self._alike = objective.large and objective.source.rows > 50 * null.size
         self._folds: list[_Fold] = []
@@ -82,9 +83,12 @@ class _Fold:
 
     def __init__(self, objective: Objective, null: Array, rng: np.random.Generator) -> None:
         self.objective, self._rng = objective, rng
-        self._null_value = objective.value_of_intercept(null)
-        self.theta = null
+        self.theta = self._null = null
         self._trail: deque[Point] = deque(maxlen=_TRAIL)  # the last points evaluated, under the present penalty
+
+    @cached_property
+    def _null_value(self) -> float:
+        return self.objective.value_of_intercept(self._null)
 
     def advance(self, l1: Array, l2: Array, guess: Array | None) -> None:
         old, new = self.objective, replace(self.objective, l1=l1, l2=l2)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,6 +13,7 @@ from gradfit.errors import InputError
 from gradfit.model.result import Model
 from gradfit.plot.data.runs import path_of, readable_rows, spaced, training_of
 from gradfit.plot.look.lettering import shown
+from gradfit.plot.options import parameter_place
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,8 @@ def choose_plane(models: Sequence[Model], origin: Array, axes: Sequence[str] | N
     model = models[0]
     free = free_parameters(model)
     if axes is not None:
-        places = [_place_of(model, name) for name in axes]
+        classes = model.classes if model.classes and len(model.parameters) > 1 else ()
+        places = [parameter_place(name, model.column_names, classes) for name in axes]
         if places[0] == places[1]:
             raise InputError(f"axes must name two different parameters, not {axes[0]!r} twice.")
         if not all(free[place] for place in places):
@@ -91,22 +92,6 @@ def parameter_plane(
 def _label(model: Model, output: int, column: int, scaled: bool) -> str:
     label = f"Coefficient of {'scaled ' * scaled}{shown(model.column_names[column - 1])}" if column else "Intercept"
     return label if len(model.parameters) == 1 else f"{label}, class {shown((model.classes or ())[output])}"
-
-
-def _place_of(model: Model, name: str) -> tuple[int, int]:
-    """For softmax a name is CLASS:COLUMN, and a bare one means the last class."""
-    names, name = model.column_names, str(name)
-    readings = [(len(model.parameters) - 1, name)]
-    if len(model.parameters) > 1:
-        prefixes = [f"{label}:" for label in model.classes or ()]
-        readings += [(at, name.removeprefix(prefix)) for at, prefix in enumerate(prefixes) if name.startswith(prefix)]
-    for output, column in readings:
-        if column in names:
-            return output, 1 + names.index(column)
-        if column.lower() in ("intercept", "(intercept)"):
-            return output, 0
-    close = difflib.get_close_matches(name, ["intercept", *names[:10_000]], 3, 0.4) or ["intercept", *names[:3]]
-    raise InputError(f"axes names {name!r}, which isn't a parameter. Perhaps {' or '.join(map(repr, close))}?")
 
 
 def _principal_plane(models: Sequence[Model], origin: Array, free: Array) -> Plane:

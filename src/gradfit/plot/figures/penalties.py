@@ -14,6 +14,7 @@ from gradfit.model.validation import Validation
 from gradfit.plot.data.runs import one_model
 from gradfit.plot.look import layout, style
 from gradfit.plot.look.lettering import shown
+from gradfit.wording import option
 
 _MOST_LINES = 200
 
@@ -58,9 +59,8 @@ def validation_curve(model: Model, ax: Axes | None = None) -> Figure:
 def _validation_of(model: Model) -> Validation:
     validation = one_model(model).validation
     if validation is None:
-        raise InputError(
-            'This figure shows how a penalty was chosen, so it needs a model just fitted with l1="auto" or l2="auto".'
-        )
+        auto = f"{option('l1', 'auto')} or {option('l2', 'auto')}"
+        raise InputError(f"This figure shows how a penalty was chosen, so it needs a model just fitted with {auto}.")
     return validation
 
 
