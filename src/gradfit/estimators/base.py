@@ -113,14 +113,9 @@ class LinearEstimator(BaseEstimator):
         for y, own in zip(targets, starts, strict=True):
             dataset = Dataset(MemorySource([Block(dense, sparse, y, weights)]), self._names)
             with using_threads(self._threads()), np.errstate(all="ignore"):
-                model, solution = self._solved(dataset, settings, own)
-                assert model.training is not None
-                anchor = model.training.optimum if model.status == "diverged" else model.parameters
-                summaries.append(
-                    summary_of_fit(model.training.problem, anchor, Findings.of(solution[1]) if solution else None)
-                )
-            model = model.without_rows()
-            models.append(replace(model, history=_shortened(model.history)))
+                model, summary = self._solved(dataset, _warmed(settings, own))
+            models.append(model)
+            summaries.append(summary)
 
         worst = max(models, key=lambda model: (model.status == "diverged", model.status != "converged"))
         self._keep(np.concatenate([model.parameters for model in models]))
@@ -131,15 +126,18 @@ class LinearEstimator(BaseEstimator):
         if worst.status != "converged":
             warnings.warn(worst.message, ConvergenceWarning, stacklevel=3)
 
-    def _solved(self, dataset: Dataset, settings: Settings, start: Array | None) -> tuple[Model, Any]:
-        if start is not None and np.isfinite(start).all():
-            rule = settings.optimizer and replace(settings.optimizer, start=start[0] if len(start) == 1 else start)
-            settings = replace(settings, start=start, optimizer=rule)
+    def _solved(self, dataset: Dataset, settings: Settings) -> tuple[Model, Summary]:
+        """The model without its rows, and the summary of them that ``partial_fit`` carries on from."""
         try:
-            return model_and_solution(dataset, settings)
+            model, solution = model_and_solution(dataset, settings)
         except InputError:
             self._require_finite(dataset.source)
             raise
+        assert model.training is not None
+        anchor = model.training.optimum if model.status == "diverged" else model.parameters
+        summary = summary_of_fit(model.training.problem, anchor, Findings.of(solution[1]) if solution else None)
+        model = model.without_rows()
+        return replace(model, history=_shortened(model.history)), summary
 
     def _partial_fit(self, X: Any, targets: list[Array], weights: Array | None, loss: Loss) -> None:
         columns, fitted = X.shape[1], hasattr(self, "_summaries")
@@ -221,6 +219,13 @@ def checked_weights(sample_weight: Any, rows: int, allow_all_zero: bool) -> Arra
     if not (allow_all_zero or weights.any()):
         raise InputError("Every sample weight is zero, so there are no rows to fit.")
     return weights
+
+
+def _warmed(settings: Settings, start: Array | None) -> Settings:
+    if start is None or not np.isfinite(start).all():
+        return settings
+    rule = settings.optimizer and replace(settings.optimizer, start=start[0] if len(start) == 1 else start)
+    return replace(settings, start=start, optimizer=rule)
 
 
 def _shortened(history: History) -> History:

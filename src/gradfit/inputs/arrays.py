@@ -54,12 +54,12 @@ def array_dataset(
         name if name and isinstance(name, str) else "y",
         labels,
         exposure is not None,
-        notes=_label_notes(labels),
+        notes=label_notes(labels),
         offset=offset is not None,
     )
 
 
-def _label_notes(labels: tuple[Any, ...] | None) -> tuple[str, ...]:
+def label_notes(labels: tuple[Any, ...] | None) -> tuple[str, ...]:
     if not (labels and isinstance(labels[0], str) and (groups := alike(labels, np.ones(len(labels))))):
         return ()
     spellings = listed([" and ".join(shown(labels[at]) for at in group) for group in groups])
