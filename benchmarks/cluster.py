@@ -6,17 +6,18 @@ The rows are on the workers before any clock starts. dask-glm gets the fewest it
 """
 
 import argparse
-import time
 import warnings
 
 import dask.array as da
 import numpy as np
 from dask_glm import algorithms
 from distributed import Client, LocalCluster, wait
+from timing import best_of
 
 import gradfit
 
 EXCESS = 1e-6
+BUDGET = 15  # seconds for each contestant's repeats
 
 
 def newton(X, y, steps):
@@ -37,22 +38,11 @@ def mean_loss(with_ones, y, parameters):
     return float(da.logaddexp(0, (1 - 2 * y) * (with_ones @ parameters)).mean())
 
 
-def timed(solve, repeats):
-    """The least time, and the answer."""
-    times = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        answer = solve()
-        times.append(time.perf_counter() - began)
-    return min(times), answer
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--columns", type=int, default=100)
     parser.add_argument("--chunks", type=int, default=8)
-    parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
     warnings.simplefilter("ignore")
 
@@ -66,15 +56,15 @@ def main():
         optimum = mean_loss(with_ones, y, newton(with_ones, y, 7))
         print(f"{args.rows:,} x {args.columns} logistic in {args.chunks} chunks, on 2 workers of 1 thread")
 
-        gradfit.fit(X, y, tol=EXCESS)  # the workers import Numba and load the kernels
-        own, model = timed(lambda: gradfit.fit(X, y, tol=EXCESS), args.repeats)
+        model = gradfit.fit(X, y, tol=EXCESS)  # the workers import Numba and load the kernels
+        own = best_of(lambda: gradfit.fit(X, y, tol=EXCESS), BUDGET)
         excess = mean_loss(with_ones, y, model.parameters[0]) / optimum - 1
         print(f"{'gradfit':<18}{own:7.2f} s   excess {excess:8.1e}   {model.passes:.1f} passes, {model.status}")
 
         for steps in range(20):
             if (excess := mean_loss(with_ones, y, newton(with_ones, y, steps)) / optimum - 1) <= EXCESS:
                 break
-        seconds, _ = timed(lambda: newton(with_ones, y, steps), args.repeats)
+        seconds = best_of(lambda: newton(with_ones, y, steps), BUDGET)
         print(f"{'dask-glm Newton':<18}{seconds:7.2f} s   excess {excess:8.1e}   {seconds / own:.1f}x gradfit's time")
 
 

@@ -8,8 +8,10 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
+
+from timing import seconds
 
 DIABETES = Path(__file__).resolve().parents[1] / "examples" / "diabetes.csv"
 
@@ -47,13 +49,12 @@ vowpalwabbit.Workspace(arg_list=["-d", sys.argv[1], "--loss_function", "logistic
 
 
 def run(arguments, environment):
-    """Seconds and peak megabytes."""
-    began = time.perf_counter()
+    """Peak megabytes."""
     process = subprocess.Popen([sys.executable, *map(str, arguments)], env=environment, stdout=subprocess.DEVNULL)
     _, code, usage = os.wait4(process.pid, 0)
     process.returncode = code
     assert code == 0, arguments
-    return time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e6
+    return usage.ru_maxrss * 1024 / 1e6
 
 
 def main(rows, repeats, folder):
@@ -78,7 +79,7 @@ def main(rows, repeats, folder):
     }
     for name, arguments in jobs.items():
         # The first run fills the caches of bytecode and kernels.
-        took, peak = min([run(arguments, environment) for _ in range(1 + repeats)][1:])
+        took, peak = min([seconds(partial(run, arguments, environment)) for _ in range(1 + repeats)][1:])
         print(f"{name:<34}{took:>7.2f} s{peak:>7.0f} MB", flush=True)
 
 

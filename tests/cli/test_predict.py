@@ -133,3 +133,15 @@ def test_floats_are_written_to_the_bit_beside_gaps_and_infinities():
         rows = [line.split("\t") for line in csv_lines("\t", table[start:]).to_pybytes().decode().splitlines()]
         expected = list(zip(values, values[::-1], strict=True))[start:]
         assert [tuple(float(cell) if cell else None for cell in row) for row in rows] == expected
+
+
+@pytest.mark.parametrize(
+    ("row", "advice"),
+    [("2024-01-05,oops", "or empty the cell"), ("2024-01-05,inf", "or empty the cell"), ("45547,1", "as dates")],
+)
+def test_a_bad_cell_gets_only_advice_that_predict_can_follow(cli, row, advice):
+    Path("old.csv").write_text("day,x,y\n2024-01-01,1,2\n2024-01-02,3,3\n2024-01-04,2,7\n2024-01-09,2,1\n")
+    Path("new.csv").write_text(f"day,x\n{row}\n")
+    cli("fit old.csv --target y --save dated.json")
+    said = cli("predict dated.json new.csv").err
+    assert advice in said and "--" not in said

@@ -13,7 +13,7 @@ da = pytest.importorskip("dask.array")
 pytest.importorskip("distributed")
 
 from gradfit.cluster import connection  # noqa: E402
-from gradfit.sources import workers  # noqa: E402
+from gradfit.sources import remote_workers  # noqa: E402
 
 PROBLEM = traps.make("plain", 300, "logistic")
 X, Y = PROBLEM["X"], PROBLEM["y"]
@@ -113,16 +113,16 @@ def test_predictions_are_lazy_and_match_those_in_memory():
 
 def test_the_current_client_is_used_and_refuses_mini_batches_before_any_work(cluster):
     unreadable = da.from_array(X, (100, -1)).map_blocks(lambda chunk: 1 / 0, meta=X[:0])
-    with cluster.as_current(), pytest.raises(gradfit.InputError, match="batch_size can't be used on a cluster"):
+    with cluster.as_current(), pytest.raises(gradfit.InputError, match="batch_size= can't be used on a cluster"):
         gradfit.fit(unreadable, Y, optimizer=gradfit.Adam(batch_size=32))
 
 
 def test_the_scheduled_tree_gives_the_same_bits_as_the_direct_calls(cluster, monkeypatch):
-    monkeypatch.setattr(workers, "FAN_IN", 2)
+    monkeypatch.setattr(remote_workers, "FAN_IN", 2)
     source = gradfit.fit(da.from_array(X, (45, -1)), Y, scheduler=cluster).training.problem.objective
     theta = np.full((1, 5), 0.1)
     direct = source.evaluate(theta)
-    monkeypatch.setattr(workers, "DIRECT_BYTES", 0)
+    monkeypatch.setattr(remote_workers, "DIRECT_BYTES", 0)
     scheduled = source.evaluate(theta)
     assert (direct.value, direct.gradient.tolist()) == (scheduled.value, scheduled.gradient.tolist())
 
@@ -130,8 +130,8 @@ def test_the_scheduled_tree_gives_the_same_bits_as_the_direct_calls(cluster, mon
 def test_only_sums_and_a_sample_leave_the_workers(cluster, monkeypatch):
     rng, received = da.random.default_rng(0), []
     rows, target = cluster.persist([rng.normal(size=(200_000, 4), chunks=(25_000, -1)), rng.random(200_000) < 0.5])
-    sweep = workers.Cluster.sweep
-    monkeypatch.setattr(workers.Cluster, "sweep", lambda *args: received.append(sweep(*args)) or received[-1])
+    sweep = remote_workers.Cluster.sweep
+    monkeypatch.setattr(remote_workers.Cluster, "sweep", lambda *args: received.append(sweep(*args)) or received[-1])
 
     def moved():
         return sum(cluster.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())
@@ -139,7 +139,7 @@ def test_only_sums_and_a_sample_leave_the_workers(cluster, monkeypatch):
     before = moved()
     assert gradfit.fit(rows, target, tol=1e-6, scheduler=cluster).status == "converged"
     assert len(received) <= 10
-    assert sum(map(workers.sizeof, received)) < rows.nbytes / 5
+    assert sum(map(remote_workers.sizeof, received)) < rows.nbytes / 5
     assert moved() - before < rows.nbytes / 4
 
 

@@ -13,7 +13,7 @@ da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
 
 from gradfit.cluster.pieces import find_pieces  # noqa: E402
-from gradfit.sources.workers import Cluster  # noqa: E402
+from gradfit.sources.remote_workers import Cluster  # noqa: E402
 
 
 def test_a_file_that_has_changed_is_not_read_again(cluster, tmp_path):

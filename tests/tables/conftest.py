@@ -1,6 +1,6 @@
 import pytest
 
-from gradfit.tables.readers import delimited, libsvm
+from gradfit.tables.readers import delimited, libsvm, quick
 
 
 @pytest.fixture
@@ -18,6 +18,7 @@ def write(tmp_path):
 def in_pieces(monkeypatch):
     """Has small files read as large ones are: a piece at a time, by Arrow."""
     monkeypatch.setattr(delimited, "PIECE", 256)
+    monkeypatch.setattr(quick, "_CACHED_BYTES", 128)
     monkeypatch.setattr(libsvm, "PIECE", 256)
 
 

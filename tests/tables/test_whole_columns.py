@@ -7,6 +7,7 @@ from tables.reading import read
 
 import gradfit
 from gradfit.errors import InputError
+from gradfit.tables.readers import layout
 
 WORDS = ["red", "green", "blue"]
 COLUMNS = {
@@ -124,6 +125,12 @@ def test_case_does_not_choose_the_positive_class(write, labels):
 
 
 def test_spellings_of_a_label_are_one_class(write):
-    table = read(write("x,y\n1,yes\n2,Yes\n3,YES \n4,no\n5,Yes\n6,NO\n7,no\n"))
+    table = read(write("x,y\n1,yes\n2,Yes\n3,YES \n4,no\0\n5,Yes\n6,NO\n7,no\n"))
     assert (table.labels, table.y.tolist()) == (("no", "Yes"), [1, 1, 1, 0, 1, 0, 0])
     assert "Taken as one level of 'y'" in table.notes
+
+
+def test_too_many_columns_are_refused_before_any_is_judged(write, monkeypatch):
+    monkeypatch.delattr(layout.LaidOutTable, "lay_out")
+    with pytest.raises(InputError, match="200,001 columns, and the limit"):
+        read(write("1," * 200_000 + "1\n"), 1)

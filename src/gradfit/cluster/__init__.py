@@ -54,7 +54,7 @@ def cluster_dataset(
         raise missing_extra("Fitting with Dask", "dask") from error
     from gradfit.cluster.pieces import is_dask_frame
     from gradfit.cluster.tables import table_dataset
-    from gradfit.sources.workers import Cluster
+    from gradfit.sources.remote_workers import Cluster
 
     workers = find_workers(scheduler, memory)
     if batch_size is not None and isinstance(workers, Cluster):

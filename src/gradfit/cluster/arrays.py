@@ -15,7 +15,7 @@ from gradfit.blocks.block import Block
 from gradfit.cluster.alignment import Partitions, in_memory, name_of, partition
 from gradfit.dataset import Dataset
 from gradfit.errors import InputError
-from gradfit.inputs import coded_target, column_names, matrix_parts, row_values, total_offset
+from gradfit.inputs.arrays import coded_target, column_names, label_notes, matrix_parts, row_values, total_offset
 from gradfit.objective.targets import MAX_CLASSES
 from gradfit.sources.cluster import is_dask
 from gradfit.sources.workers import Workers
@@ -41,7 +41,15 @@ def array_dataset(
     jobs = [(_block, parts.inputs(at), (list(beside), first, labels)) for at, first in enumerate(firsts)]
     source = workers.source(workers.map(jobs))
     columns = column_names(names, source.columns)
-    return Dataset(source, columns, name_of(target) or "y", labels, exposure is not None, offset=offset is not None)
+    return Dataset(
+        source,
+        columns,
+        name_of(target) or "y",
+        labels,
+        exposure is not None,
+        notes=label_notes(labels),
+        offset=offset is not None,
+    )
 
 
 def _labels(workers: Workers, parts: Partitions, firsts: list[int], target: Any) -> Labels:

@@ -10,7 +10,8 @@ from distributed import Client, get_client
 from gradfit.errors import InputError
 from gradfit.sources.budget import Budget
 from gradfit.sources.local_workers import Threads
-from gradfit.sources.workers import Cluster, Workers
+from gradfit.sources.remote_workers import Cluster
+from gradfit.sources.workers import Workers
 from gradfit.wording import option
 
 PATIENCE = 5.0  # seconds to wait for a scheduler, and again for its first worker

@@ -15,7 +15,7 @@ from gradfit.sources.base import Source, T, add
 from gradfit.wording import option
 
 if TYPE_CHECKING:
-    from gradfit.sources.workers import Cluster
+    from gradfit.sources.remote_workers import Cluster
 
 
 def no_mini_batches() -> InputError:

@@ -98,7 +98,7 @@ def _from_table(encoding: Encoding, source: Input, options: ReadOptions, keep: A
             f"{source.table.origin} has no column {shown(encoding.exposure)}, which is the model's exposure. Add it, "
             "filled with 1 to predict rates."
         )
-    converter = converter_like(encoding, source, options)
+    converter = replace(converter_like(encoding, source, options), predicting=True)
     as_text = frozenset(category.name for category in encoding.categories)
     request = Request({}, as_text, markers=converter.markers.spellings, values=_BATCH_CELLS)
     # Rows of bare separators keep their place among the others. Those that a spreadsheet leaves at the end are no rows.

@@ -14,6 +14,7 @@ from gradfit.tables.readers.layout import Row
 from gradfit.tables.values.cells import Batch, Cells, Request, Table
 from gradfit.tables.values.numerals import parse_number
 
+_CACHED_BYTES = 1 << 20
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))).replace("\n", "")  # all that str.strip removes
 
 
@@ -39,35 +40,43 @@ class QuickParser:
 
     def parse(self, data: bytes) -> tuple[Batch, int] | None:
         """The piece's rows and how many lines they take, or None if it holds anything irregular."""
-        parsed = self._read(data, set(self._numeric)) if self._sep.isascii() else None
-        if parsed is None or any("".join(cells_of(parsed[str(at)]).texts).strip() for at in self._surplus):
+        quoted = b'"' in data
+        table = self._read(data, quoted, self._wanted, set(self._numeric)) if self._sep.isascii() else None
+        if table is None:
+            return None
+        parsed = dict(zip(self._wanted, table.columns, strict=False))
+        if any("".join(cells_of(parsed[at]).texts).strip() for at in self._surplus):
             return None
         # A column with a number in every row shows, without another scan, that no row is blank.
-        full = any(column.type == pyarrow.float64() and not column.null_count for column in parsed.columns)
+        full = any(column.type == pyarrow.float64() and not column.null_count for column in parsed.values())
         if not full and self._blank_row.search(b"\n" + data):
             return None
-        columns = {name: self._cells(parsed, data, at) for name, at in self._request.columns.items()}
-        written = {name: parsed[str(at)].combine_chunks() for name, at in self._request.kept.items()}
-        lines = data.count(b"\n") if b'"' in data else parsed.num_rows
-        return Batch(self._table.origin, 0, parsed.num_rows, columns, written=written), lines
+        columns = {name: self._cells(parsed[at], data, at) for name, at in self._request.columns.items()}
+        written = {name: parsed[at].combine_chunks() for name, at in self._request.kept.items()}
+        rows = table.num_rows
+        return Batch(self._table.origin, 0, rows, columns, written=written), data.count(b"\n") if quoted else rows
 
-    def _cells(self, parsed: Any, data: bytes, at: int) -> Cells:
-        cells, decimal = cells_of(parsed[str(at)]), self._table.decimal
+    def _cells(self, column: Any, data: bytes, at: int) -> Cells:
+        cells, decimal = cells_of(column), self._table.decimal
         if cells.numbers is None:
             return replace(cells, decimal=decimal)
-        return Cells(cells.numbers, decimal=decimal, as_written=lambda: cells_of(self._read(data, set())[str(at)]))
 
-    def _read(self, data: bytes, numeric: set[int]) -> Any:
+        def as_written() -> Cells:
+            return cells_of(self._read(data, b'"' in data, [at], set()).column(0))
+
+        return Cells(cells.numbers, decimal=decimal, as_written=as_written)
+
+    def _read(self, data: bytes, quoted: bool, wanted: list[int], numeric: set[int]) -> Any:
         names = [str(at) for at in range(self._fields)]
+        # Columns are converted one by one, which is quicker from the cache. Cutting among quotes takes another scan.
+        block = len(data) + 1 if quoted else _CACHED_BYTES * (1 + self._fields // 256)
         while True:
-            types = {str(at): pyarrow.float64() if at in numeric else pyarrow.string() for at in self._wanted}
+            types = {str(at): pyarrow.float64() if at in numeric else pyarrow.string() for at in wanted}
             try:
                 return pyarrow.csv.read_csv(
                     pyarrow.BufferReader(data),
-                    pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-                    pyarrow.csv.ParseOptions(
-                        delimiter=self._sep, newlines_in_values=b'"' in data, ignore_empty_lines=False
-                    ),
+                    pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=block),
+                    pyarrow.csv.ParseOptions(delimiter=self._sep, newlines_in_values=quoted, ignore_empty_lines=False),
                     pyarrow.csv.ConvertOptions(
                         column_types=types,
                         include_columns=list(types) or names[:1],

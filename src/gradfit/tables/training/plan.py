@@ -53,7 +53,7 @@ class Plan:
         return tuple(dict.fromkeys((self.target, *self.amounts, *self.features)))
 
     def converter(self, source: Input) -> Converter:
-        return Converter(Markers(self.na), self.date_format, source.whole_column, {})
+        return Converter(Markers(self.na), self.date_format, source.whole_column)
 
     def encoding(self, numbers: tuple[Number, ...], categories: tuple[Category, ...]) -> Encoding:
         names = self.heading.names

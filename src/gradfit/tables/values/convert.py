@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Container, Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -20,32 +21,28 @@ _NOUNS = {"number": "a number", "boolean": "true or false", "date": "a date", "t
 _PATTERNS = {"dmy": "%d{0}%m{0}{1}", "mdy": "%m{0}%d{0}{1}", "ymd": "{1}{0}%m{0}%d"}
 
 
+@dataclass
 class Converter:
     """Reads the cells of one input.
 
     whole_column: gives all of a column's cells, for the dates whose order only a later row can show.
     usual_orders: the order of day and month that a column had in training, which settles a doubt.
+    predicting:   whether the columns' roles and the markers are past changing, so that no message advises it.
+    orders:       those found in this input.
     """
 
-    def __init__(
-        self,
-        markers: Markers,
-        date_format: str | None,
-        whole_column: Callable[[str], Iterable[Cells]],
-        usual_orders: dict[str, str | None],
-    ) -> None:
-        self.markers, self.date_format = markers, date_format
-        self.orders: dict[str, str | None] = {}
-        self._whole_column, self._usual_orders = whole_column, usual_orders
+    markers: Markers
+    date_format: str | None
+    whole_column: Callable[[str], Iterable[Cells]]
+    usual_orders: dict[str, str | None] = field(default_factory=dict)
+    predicting: bool = False
+    orders: dict[str, str | None] = field(default_factory=dict, init=False)
 
     def numbers(self, batch: Batch, name: str, kind: Kind) -> tuple[Array, int]:
         """The column as float64 with NaN where it is missing, and how many are."""
         cells = batch.columns[name]
-        values = None
-        if cells.numbers is not None and (cells.declared or "number") in (
-            kind,
-            "boolean" if kind == "number" else kind,
-        ):
+        values, held = None, cells.declared or "number"
+        if cells.numbers is not None and (held == kind or (held, kind) == ("boolean", "number")):
             values = cells.numbers
         elif cells.numbers is None and cells.codes is None and kind == "number":
             values = parse_plain_numbers(cells.texts, cells.decimal)
@@ -56,12 +53,7 @@ class Converter:
         values = values.astype(np.float64, copy=False)
         if np.isfinite(values).all():
             return values, 0
-        refuse(
-            batch,
-            name,
-            np.isinf(values),
-            f"is infinite. Correct it, or pass it to {option('na')} to count it as missing",
-        )
+        refuse(batch, name, np.isinf(values), f"is infinite. Correct it{self._or_missing()}")
         return values, int(np.count_nonzero(np.isnan(values)))
 
     def levels(self, cells: Cells, known: Container[str] = ()) -> tuple[list[str], Array]:
@@ -86,7 +78,7 @@ class Converter:
             odd = np.array([value is None for value in values])[codes]
             if odd.any():
                 row = int(odd.argmax())
-                raise _stray_cell(batch.place(row, name), cells.text(row), kind, cells.decimal)
+                raise InputError(f"{batch.place(row, name)}: {self._fault(cells.text(row), kind, cells.decimal)}")
         return np.array(values, np.float64)[codes]
 
     def _parser(self, batch: Batch, name: str, kind: Kind, texts: Sequence[str]) -> Callable[[str], float | None]:
@@ -111,13 +103,13 @@ class Converter:
             return order
         orders = dates.possible_orders(texts)
         if len(orders) > 1:
-            for cells in self._whole_column(name):
+            for cells in self.whole_column(name):
                 orders = dates.possible_orders(map(str.strip, cells.distinct()[0]), orders)
                 if len(orders) == 1:
                     break
         if len(orders) == 1 or not any(dates.parse_date(example, order) is not None for order in orders):
             return orders[0]
-        if (usual := self._usual_orders.get(name)) in orders:
+        if (usual := self.usual_orders.get(name)) in orders:
             return str(usual)
         row = int(np.argmax(batch.columns[name].distinct()[1] == texts.index(example)))
         mark = next(character for character in example if not character.isdecimal())
@@ -127,6 +119,36 @@ class Converter:
             f"{batch.place(row, name)}: the date {shown(example)} is ambiguous, and no other row shows which part is "
             f"the day. Pass {choices}."
         )
+
+    def _fault(self, text: str, kind: Kind, decimal: str) -> str:
+        """What is wrong with a cell that can't be read, and what to do about it."""
+        marks = [mark for mark in ".," if kind == "number" and parse_number(text, mark) is not None]
+        if marks and (decimal == "" or re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text)):
+            return (
+                f"{shown(text)} is ambiguous. If {marks[0]!r} is the decimal mark, pass {option('decimal', marks[0])}. "
+                "If it groups thousands, save the numbers without it."
+            )
+        if marks:
+            remedy = f"The file was read with {decimal!r} as its decimal mark: correct it, or pass {option('decimal')}."
+        elif hidden := [char for char in text if not char.isprintable() and not char.isspace()]:
+            remedy = f"It holds an invisible character, U+{ord(hidden[0]):04X}, as damaged files do. Type it in again."
+        elif kind == "number" and is_dressed_number(text):
+            remedy = "Save numbers plainly, with a leading minus and no thousands separator, currency or percent sign."
+        elif kind == "date" and re.fullmatch(r"\d{5}([.,]\d+)?", text):
+            remedy = "It may be a spreadsheet's count of days: format the cells as dates, and save again."
+        elif kind == "date":
+            remedy = f"Correct it, give its pattern with {option('date_format')}{self._or_missing()}."
+        else:
+            remedy = f"Correct it{self._or_missing()}."
+        if not self.predicting:
+            remedy += (
+                f" If the column holds categories, fit with {option('categorical')}; "
+                f"to leave it out, with {option('exclude')}."
+            )
+        return f"{shown(text)} is not {_NOUNS[kind]}. {remedy}"
+
+    def _or_missing(self) -> str:
+        return f", or {'empty the cell' if self.predicting else 'pass it to ' + option('na')} if it means missing"
 
 
 def level_of(text: str) -> str:
@@ -141,28 +163,3 @@ def refuse(batch: Batch, name: str, faulty: Array, reason: str) -> None:
     if faulty.any():
         row = int(faulty.argmax())
         raise InputError(f"{batch.place(row, name)}: {shown(batch.columns[name].text(row))} {reason}.")
-
-
-def _stray_cell(place: str, text: str, kind: Kind, decimal: str) -> InputError:
-    marks = [mark for mark in ".," if kind == "number" and parse_number(text, mark) is not None]
-    if marks and (decimal == "" or re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text)):
-        return InputError(
-            f"{place}: {shown(text)} is ambiguous. If {marks[0]!r} is the decimal mark, pass "
-            f"{option('decimal', marks[0])}. If it groups thousands, save the numbers without it."
-        )
-    if marks:
-        remedy = (
-            f"The file was read with {decimal!r} as its decimal mark: correct the cell, or pass {option('decimal')}."
-        )
-    elif hidden := [char for char in text if not char.isprintable() and not char.isspace()]:
-        remedy = f"It holds an invisible character, U+{ord(hidden[0]):04X}, as a damaged file may. Type it in again."
-    elif kind == "number" and is_dressed_number(text):
-        remedy = "Save numbers plainly, with no thousands separator, currency or percent sign."
-    elif kind == "date":
-        remedy = f"Correct it, give its pattern with {option('date_format')}, or add it to {option('na')}."
-    else:
-        remedy = f"Correct it, or pass it to {option('na')} if it means missing."
-    return InputError(
-        f"{place}: {shown(text)} is not {_NOUNS[kind]}. {remedy} "
-        f"If the column holds categories, fit with {option('categorical')}; to leave it out, with {option('exclude')}."
-    )

@@ -4,6 +4,7 @@ import datetime
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 
@@ -21,19 +22,17 @@ _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s)?"
 _DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?"
 _MONTH = rf"(?P<m>{'|'.join(_MONTHS)})\.?"
 _UNORDERED = re.compile(r"(?P<a>\d\d?)(?P<mark>[-/.])\s?(?P<b>\d\d?)(?P=mark)\s?(?P<c>\d{4}|\d\d)" + _TIME, re.I)
-_ORDERED = [
-    re.compile(pattern + _TIME, re.I)
-    for pattern in (
-        r"(?P<y>[12]\d{3})[-/.年](?P<m>\d\d?)[-/.月](?P<d>\d\d?)日?",
-        r"(?P<y>[12]\d{3})[-/年](?P<m>0[1-9]|1[0-2]|[1-9](?=月))月?",
-        r"(?P<m>0?[1-9]|1[0-2])/(?P<y>[12]\d{3})",
-        rf"{_WEEKDAY}{_DAY}[-/\s]?{_MONTH}[-/,\s]*(?P<y>\d{{4}}|\d\d)",
-        # "January 20-26" is a span of days, not a day of 2026.
-        rf"{_WEEKDAY}{_MONTH}(?!\s\w+\s?[-/]\s?\d\d\b)[-/\s]{_DAY}[-/,\s]+(?P<y>\d{{4}}|\d\d)",
-        rf"(?P<y>\d{{4}})[-/\s]{_MONTH}(?:[-/\s]{_DAY})?",
-        rf"{_MONTH}[-/,\s]+(?P<y>\d{{4}})",
-    )
-]
+_ORDERED = (
+    r"(?P<y>[12]\d{3})[-/.年](?P<m>\d\d?)[-/.月](?P<d>\d\d?)日?",
+    r"(?P<y>[12]\d{3})[-/年](?P<m>0[1-9]|1[0-2]|[1-9](?=月))月?",
+    r"(?P<m>0?[1-9]|1[0-2])/(?P<y>[12]\d{3})",
+    rf"{_WEEKDAY}{_DAY}[-/\s]?{_MONTH}[-/,\s]*(?P<y>\d{{4}}|\d\d)",
+    # "January 20-26" is a span of days, not a day of 2026.
+    rf"{_WEEKDAY}{_MONTH}(?!\s\w+\s?[-/]\s?\d\d\b)[-/\s]{_DAY}[-/,\s]+(?P<y>\d{{4}}|\d\d)",
+    rf"(?P<y>\d{{4}})[-/\s]{_MONTH}(?:[-/\s]{_DAY})?",
+    rf"{_MONTH}[-/,\s]+(?P<y>\d{{4}})",
+)
+_TWO_DIGITS = re.compile(r"\d\d")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?")
 _PLAIN_ISO = re.compile(r"(?:(?:\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?)?\n)*+", re.ASCII)
 
@@ -44,7 +43,7 @@ def is_unordered(text: str) -> bool:
 
 
 def looks_like_date(text: str) -> bool:
-    return is_unordered(text) or any(pattern.fullmatch(text) for pattern in _ORDERED)
+    return is_unordered(text) or _ordered_match(text) is not None
 
 
 def possible_orders(texts: Iterable[str], orders: tuple[str, ...] = ORDERS) -> tuple[str, ...]:
@@ -71,7 +70,7 @@ def parse_date(text: str, order: str | None) -> float | None:
         if order is None or (order == "ymd" and (len(match["c"]) == 4 or len(match["a"]) == 1)):
             return None
         return _assembled(match.groupdict() | dict(zip(order, match.group("a", "b", "c"), strict=True)))
-    match = next(filter(None, (pattern.fullmatch(text) for pattern in _ORDERED)), None)
+    match = _ordered_match(text)
     return _assembled(match.groupdict()) if match else None
 
 
@@ -100,6 +99,17 @@ def parse_time(text: str) -> float | None:
     if match[4]:
         hours = hours % 12 + (12 if match[4].lower() == "pm" else 0)
     return (hours * 3600 + int(match[2]) * 60 + float((match[3] or "0").replace(",", "."))) / 3600
+
+
+def _ordered_match(text: str) -> re.Match[str] | None:
+    if len(text) < 6 or not _TWO_DIGITS.search(text):  # so that most tables never wait for the patterns to compile
+        return None
+    return next(filter(None, (pattern.fullmatch(text) for pattern in _ordered_patterns())), None)
+
+
+@cache
+def _ordered_patterns() -> list[re.Pattern[str]]:
+    return [re.compile(pattern + _TIME, re.I) for pattern in _ORDERED]
 
 
 def _assembled(parts: dict[str, str]) -> float | None:

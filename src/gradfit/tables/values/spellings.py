@@ -12,8 +12,9 @@ _SHORT_WORDS = {"no", "ok", "on", "ja", "si", "uk", "us", "eu"}
 
 
 def tidy(text: str) -> str:
-    """Without the differences that can't be seen: spaces round it, and how accents are composed."""
-    return text.strip() if text.isascii() else unicodedata.normalize("NFC", text.strip("\ufeff\u200b").strip())
+    """Without the differences that can't be seen: padding round it, and how accents are composed."""
+    text = text.strip("\0\ufeff\u200b").strip()
+    return text if text.isascii() else unicodedata.normalize("NFC", text)
 
 
 def loose(name: str) -> str:
