@@ -8,6 +8,9 @@ from scipy.special import expit, softmax
 
 import gradfit
 from gradfit import GD, Adagrad, Adam, Momentum, RMSProp
+from gradfit.objective import Objective
+from gradfit.optimizers import history
+from gradfit.optimizers.textbook import plan, run
 
 
 def transcription(rule, X, y, loss="squared", l1=0.0, l2=0.0, weights=None, offset=None):
@@ -43,6 +46,7 @@ def transcription(rule, X, y, loss="squared", l1=0.0, l2=0.0, weights=None, offs
             elif isinstance(rule, Adagrad):
                 v = v + g**2
                 theta = theta - lr * g / (np.sqrt(v) + 1e-10)
+                theta = np.sign(theta) * np.maximum(abs(theta) - lr * l1 * unit / (np.sqrt(v) + 1e-10), 0)
             elif isinstance(rule, RMSProp):
                 v = 0.9 * v + 0.1 * g**2
                 theta = theta - lr * g / (np.sqrt(v) + 1e-8)
@@ -55,9 +59,9 @@ def transcription(rule, X, y, loss="squared", l1=0.0, l2=0.0, weights=None, offs
     return path if classes > 1 else path[:, 0]
 
 
-def data(loss="squared", rows=23, columns=6):
+def data(loss="squared", rows=23, columns=6, density=0.4):
     rng = np.random.default_rng(4)
-    X = rng.uniform(0.5, 2, (rows, columns)) * (rng.random((rows, columns)) < 0.4)
+    X = rng.uniform(0.5, 2, (rows, columns)) * (rng.random((rows, columns)) < density)
     return X, traps.targets(rng, X @ rng.normal(size=columns) / 2, loss)
 
 
@@ -112,6 +116,90 @@ def test_an_l1_penalty_takes_a_proximal_step():
 @pytest.mark.parametrize("batch_size", [None, 40_000])
 def test_much_data_follows_the_same_path(batch_size):
     assert_follows(GD(lr=0.1, batch_size=batch_size, epochs=3), *data(rows=110_000), l2=0.01)
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    """The methods for much data, in calls so short that batches straddle them."""
+    monkeypatch.setattr(Objective, "large", True)
+    monkeypatch.setattr(run, "_WORK_PER_CALL", 1700)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, np.asfortranarray, sp.csr_array])
+@pytest.mark.parametrize("batch_size", [None, 1, 4])
+@pytest.mark.parametrize("scale", [True, False])
+def test_the_methods_for_much_data_follow_the_same_path(as_if_large, storage, batch_size, scale):
+    X, y = data(rows=130, columns=40, density=0.1)
+    X[:, 0] += 3  # stored in every row
+    options = {"offset": np.linspace(0, 1, 130), "weights": None if scale else np.arange(130.0) % 4}
+    rule = GD(lr=0.01, batch_size=batch_size, scale=scale, epochs=3, schedule="sqrt")
+    for columns in (X, X[:, 1:]):
+        assert_follows(rule, columns, y, storage, l2=0.1, **options)
+
+
+def test_single_rows_of_much_data_keep_a_rule_s_state(as_if_large):
+    assert_follows(Adam(lr=0.01, batch_size=1, epochs=2), *data(rows=130), l2=0.1)
+    assert_follows(Adagrad(lr=0.01, batch_size=1, epochs=2, scale=False), *data(rows=130), sp.csr_array)
+
+
+def test_an_l2_decay_past_the_range_of_a_float_loses_nothing():
+    X, y = data(rows=3000, columns=400, density=0.01)
+    rule = GD(lr=0.1, batch_size=1, scale=False, epochs=1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(history, "MAX_NUMBERS", 1)  # so that recording doesn't settle it
+        model = gradfit.fit(sp.csr_array(X), y, optimizer=rule, l2=4.9)
+    assert_allclose(model.parameters[0], transcription(rule, X, y, l2=4.9)[-1], rtol=1e-8, atol=1e-11)
+
+
+@pytest.mark.parametrize("batch_size", [1, 3])
+@pytest.mark.parametrize(
+    ("rule", "own", "options"),
+    [
+        (Momentum, {}, {"l2": 0.1}),
+        (Momentum, {"nesterov": True}, {}),
+        (Momentum, {}, {"l2": 0.1, "loss": "softmax"}),
+        (RMSProp, {}, {}),
+        (GD, {}, {"l1": 0.002, "l2": 0.1}),
+        (Adagrad, {}, {"l1": 0.002}),
+    ],
+)
+def test_columns_catch_up_on_the_updates_that_they_missed(monkeypatch, rule, own, options, batch_size):
+    X, y = data(options.get("loss", "squared"), rows=1100, columns=150, density=0.02)
+    rule = rule(lr=0.01, batch_size=batch_size, scale=False, epochs=2, **own)
+    tables = []
+    monkeypatch.setattr(plan, "idling", lambda *args, real=plan.idling: tables.append(real(*args)) or tables[-1])
+    monkeypatch.setattr(run, "_WORK_PER_CALL", 20_011)
+    monkeypatch.setattr(history, "MAX_NUMBERS", 1)  # each recorded step brings every column up to date
+    model = gradfit.fit(sp.csr_array(X), y, optimizer=rule, tol=0, **options)
+    assert tables
+    expected = transcription(rule, X, y, **options)[model.history.step]
+    assert_allclose(model.history.path, expected, rtol=1e-7, atol=1e-10)
+
+
+@pytest.mark.parametrize("scale", [True, False])
+def test_many_classes_in_large_batches_follow_the_same_path(scale):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(1, size=(5000, 20)), rng.integers(12, size=5000)
+    options = {"loss": "softmax", "l2": 0.01, "weights": None if scale else np.arange(5000.0) % 4}
+    assert_follows(Momentum(lr=0.05, batch_size=2300, epochs=2, scale=scale), X, y, **options)
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_the_objective_of_a_batch_run_is_that_of_its_path(loss):
+    X, y = data(loss, rows=700)
+    options = {"l2": 0.1, "weights": np.arange(700.0) % 4, "offset": np.linspace(0, 1, 700)}
+    model = assert_follows(GD(lr=0.1, epochs=200, scale=False), X, y, loss=loss, **options)
+    assert_allclose(
+        model.history.objective, [reference.value(row, X, y, loss, **options) for row in model.history.path]
+    )
+
+
+def test_a_long_epoch_that_blows_up_early_keeps_its_first_steps(monkeypatch):
+    monkeypatch.setattr(history, "MAX_NUMBERS", 700)
+    X, y = data(rows=50_000)
+    model = gradfit.fit(X, y, optimizer=GD(lr=1e20, batch_size=1, epochs=1))
+    assert model.status == "diverged"
+    assert list(model.history.step[:5]) == [0, 1, 2, 3, 4]
 
 
 def test_a_long_history_is_thinned_evenly_and_keeps_its_ends():

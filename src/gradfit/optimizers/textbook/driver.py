@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from dataclasses import replace
 from functools import partial
 
@@ -130,11 +131,11 @@ def _judged(judge: Judge, rule: Rule, frame: Scaling, ending: Ending, diverged: 
 
 def _unfinished(judge: Judge, rule: Rule, frame: Scaling, ending: Ending) -> Outcome:
     """The outcome of a run that is known to be short of the optimum, which is left to be found on demand."""
-    problem, threads = judge.problem, thread_count()
+    problem, threads, lock = judge.problem, thread_count(), threading.Lock()
     end = ending.parameters, ending.value + problem.targets.saturated
 
     def judged() -> Outcome:
-        with np.errstate(all="ignore"), single_threaded_blas, using_threads(threads):
+        with lock, np.errstate(all="ignore"), single_threaded_blas, using_threads(threads):
             problem.require_unchanged(*end)
             return _judged(judge, rule, frame, ending, diverged=False)
 

@@ -10,7 +10,8 @@ from gradfit.arrays import Array
 from gradfit.objective import Point
 from gradfit.objective.curvature import Hessian, UnitCurvature
 from gradfit.objective.problem import Problem
-from gradfit.optimizers.default.descent import LEAST_TOL, Verdict
+from gradfit.optimizers.default.descent import Verdict
+from gradfit.optimizers.default.walk import LEAST_TOL
 from gradfit.optimizers.driver import optimise
 from gradfit.optimizers.outcome import Outcome
 

@@ -12,7 +12,7 @@ from gradfit.blocks.tile import Scaling, Tile
 from gradfit.objective import Objective
 from gradfit.objective.curvature import Hessian, LossCurvature, RowCurvature
 from gradfit.objective.problem import Problem
-from gradfit.optimizers.default.whitening import Whitening
+from gradfit.optimizers.default.preconditioners.whitening import Whitening
 
 _MATRIX_PARAMETERS = 600
 

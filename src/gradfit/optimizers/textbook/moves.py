@@ -14,6 +14,7 @@ from typing import Any
 from numba import uint64
 
 from gradfit.blocks.jit import call, helper, summing_helper
+from gradfit.blocks.rows import Strided
 from gradfit.optimizers.textbook.loop import Batch, Data, Settings, State, Update
 
 
@@ -23,12 +24,10 @@ def every_column(rule: Any, data: Data, batch: Batch, update: Update, settings: 
 
 def along_dense_row(rule: Any, data: Data, batch: Batch, update: Update, settings: Settings, state: State) -> float:
     """For one row, without an L1 penalty or step_tol."""
-    values, pitch, width = data.by_row
-    start, slope = uint64(batch.order[batch.first]) * pitch, state.gradient[0, -1]
-    for j in range(width):
-        state.theta[0, j] += _step(
-            rule, slope * (values[start + j] - settings.centre[j]), 0, j, update, settings, state
-        )[0]
+    row, slope = uint64(batch.order[batch.first]), state.gradient[0, -1]
+    for j in range(uint64(len(settings.centre))):
+        mean = slope * (_dense_value(data.by_row, data.by_column, row, j) - settings.centre[j])
+        state.theta[0, j] += _step(rule, mean, 0, j, update, settings, state)[0]
         state.coef[0, j] = state.theta[0, j] * settings.inverse_scale[j]
     return 0.0
 
@@ -38,9 +37,8 @@ def along_sparse_row(rule: Any, data: Data, batch: Batch, update: Update, settin
     values, indices = data.sparse[:2]
     slope = state.gradient[0, -1] * _shrink(update, settings, state)
     for entry in _entries(data, batch.order[batch.first]):
-        state.coef[0, indices[entry]] += _apply(
-            rule, slope * values[entry], 0, indices[entry], update, settings, state
-        )[0]
+        j = indices[entry]
+        state.coef[0, j] += _apply(rule, slope * values[entry], 0, j, update, settings, state)[0]
     return 0.0
 
 
@@ -121,6 +119,15 @@ def _apply(rule: Any, g: float, k: int, j: int, update: Update, settings: Settin
 @helper
 def _soft_threshold(value: float, threshold: float) -> float:
     return value - min(max(value, -threshold), threshold)
+
+
+@helper
+def _dense_value(by_row: Strided, by_column: Strided, row: int, j: int) -> float:
+    if by_row is not None:
+        return by_row[0][row * by_row[1] + j]
+    if by_column is not None:
+        return by_column[0][j * by_column[1] + row]
+    return 0.0
 
 
 @helper

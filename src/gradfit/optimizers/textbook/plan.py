@@ -16,6 +16,7 @@ from gradfit.optimizers.textbook import moves, sums
 from gradfit.optimizers.textbook.loop import Settings, State
 
 _CATCH_UP_COST = 8  # of a stored value, in columns of a move that takes them all
+_LEAST_PRODUCT = 500_000  # multiplications in a batch's scores, from which BLAS repays Python's overhead
 
 
 class Method(NamedTuple):
@@ -24,9 +25,17 @@ class Method(NamedTuple):
     settle: Callable[..., None] | None = None
 
 
+_SUMMED_OUTSIDE = Method(sums.already_summed, moves.every_column)
+
+
 def choose_method(objective: Objective, rule: Rule, lr: float, batch_size: int, head: Block) -> Method:
     """``head`` is a row of the data, to show how they are stored."""
     source, one_score = objective.source, objective.loss.outputs == 1
+    if batch_size == source.rows and (objective.large or not source.is_local):
+        return _SUMMED_OUTSIDE  # by the objective's own pass, on every core or worker
+    product = batch_size * objective.loss.outputs * head.dense.shape[1]
+    if objective.loss.outputs > 4 and 8 <= batch_size < source.rows and product >= _LEAST_PRODUCT:
+        return _SUMMED_OUTSIDE  # by matrix products
     add_up = sums.row_by_row if one_score else sums.softmax_rows
     # On little data, a method of its own would take longer to compile than it saved.
     one_row = one_score and batch_size == 1 and objective.large and not (rule.step_tol or objective.has_lasso)

@@ -12,15 +12,16 @@ from gradfit.arrays import Array
 from gradfit.blocks import rows
 from gradfit.blocks.block import Block
 from gradfit.blocks.jit import formula
-from gradfit.blocks.tile import Scaling
+from gradfit.blocks.tile import Scaling, tiles
 from gradfit.objective import Objective, Point
 from gradfit.optimizers.history import Record, Recorder
 from gradfit.optimizers.rules import Rule
-from gradfit.optimizers.textbook import moves, sums
+from gradfit.optimizers.textbook import sums
 from gradfit.optimizers.textbook.loop import Data, descend
-from gradfit.optimizers.textbook.plan import Method, choose_method, first_state, settings_for
+from gradfit.optimizers.textbook.plan import choose_method, first_state, settings_for
 
 _WORK_PER_CALL = 20_000_000  # values; a call can't be interrupted, and this many take well under a second
+_ROWS_PER_PRODUCT = 2048  # they are copied
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,19 +46,15 @@ class TextbookRun:
         self.batch_size = min(rule.batch_size or source.rows, source.rows)
         self.batches = -(-source.rows // self.batch_size)
         self._rng = np.random.default_rng(rule.seed) if rule.shuffle and self.batches > 1 else None
-        self._by_passes = self.batches == 1 and (objective.large or not source.is_local)
         head = source.take(np.arange(1))
-        self._method = (
-            Method(sums.already_summed, moves.every_column)
-            if self._by_passes
-            else choose_method(objective, rule, lr, self.batch_size, head)
-        )
+        self._method = choose_method(objective, rule, lr, self.batch_size, head)
+        self._sums_itself = self._method.add_up is not sums.already_summed
         self._settings = settings_for(objective, rule, lr, self.batch_size, head, frame, self._method)
         self._state = first_state(start, frame, self._settings, self._method)
 
     def stretches(self, recorder: Recorder, every: int | None) -> Iterator[Stretch]:
         """The whole run, with each step that the recorder wants or that is a multiple of ``every``."""
-        return self._by_whole_passes(recorder) if self._by_passes else self._by_rows(recorder, every)
+        return self._by_rows(recorder, every) if self._sums_itself or self.batches > 1 else self._by_passes(recorder)
 
     def _by_rows(self, recorder: Recorder, every: int | None) -> Iterator[Stretch]:
         source, epochs, repeats = self.objective.source, 0, 16
@@ -66,20 +63,20 @@ class TextbookRun:
             for block in source.visit(self._rng):
                 remaining -= block.rows
                 # Short epochs go many to a call: more each time, so that an early stop wastes little.
-                room = self._rows_per_call(block, math.gcd(recorder.stride, every or 0) * recorder.capacity)
-                most = min(8 * repeats, room // block.rows, recorder.capacity, self.rule.epochs - epochs)
+                fitting = self._call_size(block, recorder, every)[0] // block.rows
+                most = min(8 * repeats, fitting, recorder.capacity, self.rule.epochs - epochs)
                 repeats = max(1, most) if block.rows == source.rows else 1
                 data, orders = self._unpacked(block), self._orders(block.rows, repeats)
                 while orders.size:
-                    stride = math.gcd(recorder.stride, every or 0)
-                    size = self._rows_per_call(block, stride * recorder.capacity) if self.batches > 1 else block.rows
+                    size, stride = self._call_size(block, recorder, every)
                     part, orders = np.ascontiguousarray(orders[:, :size]), orders[:, size:]
-                    yield self._measured(
-                        self._call(data, part, repeats, not (remaining or orders.size), recorder, stride)
-                    )
+                    if not self._sums_itself:
+                        self._add_products(block.take(part[0]))
+                    ends_epoch = not (remaining or orders.size)
+                    yield self._measured(self._call(data, part, repeats, ends_epoch, recorder, stride))
             epochs += repeats
 
-    def _by_whole_passes(self, recorder: Recorder) -> Iterator[Stretch]:
+    def _by_passes(self, recorder: Recorder) -> Iterator[Stretch]:
         """Batch descent on much data: every core, or every worker, sums the gradient, and the loop only steps."""
         state, objective = self._state, self.objective
         # The objective's gradient has the L2 term, and is a mean already.
@@ -102,13 +99,28 @@ class TextbookRun:
         orders = np.tile(np.arange(rows), (epochs, 1))
         return self._rng.permuted(orders, axis=1, out=orders)
 
-    def _rows_per_call(self, block: Block, most_steps: int) -> int:
+    def _call_size(self, block: Block, recorder: Recorder, every: int | None) -> tuple[int, int]:
+        """How many rows the next call may visit, and the stride of the steps that it records."""
+        stride = math.gcd(recorder.stride, every or 0)
+        if not self._sums_itself:
+            return min(self.batch_size - int(self._state.counts[1]), _ROWS_PER_PRODUCT), stride
         outputs, width = self.objective.shape
         update = 0 if self._method.settle else 3 * width / self.batch_size
         size = _WORK_PER_CALL / (outputs * (block.entries / block.rows + update + 20))
-        return max(1, int(min(size, most_steps * self.batch_size)))
+        size = min(size, stride * recorder.capacity * self.batch_size)
+        return max(int(size), block.rows if self.batches == 1 else 1), stride
 
-    def _unpacked(self, block: Block) -> Data:
+    def _add_products(self, batch: Block) -> None:
+        """Several scores a row make a batch's gradient two matrix products, which BLAS does best."""
+        state, loss = self._state, self.objective.loss
+        coef, centred = np.roll(state.coef, 1, axis=1), Scaling(self._settings.centre, np.ones(batch.columns))
+        for tile in tiles(batch, centred, True, loss.outputs, coef.size):
+            slopes = tile.weighted(tile.terms(loss, tile.scores(coef))[1]) * self._settings.weight_unit
+            state.gradient[:] += np.roll(tile.tdot(slopes), -1, axis=1)
+
+    def _unpacked(self, block: Block) -> Data | None:
+        if not self._sums_itself:
+            return None
         if self._method.add_up is sums.column_by_column:
             values = rows.frozen(block.dense.astype(np.float64, order="F").T).ravel()
             by_column = values, np.uint64(block.rows), np.uint64(block.columns)

@@ -38,7 +38,10 @@ class Ending:
 
 @dataclass(frozen=True, eq=False)
 class Watch:
-    """``start`` is in the data's units, and ``worst`` is the higher of its value and that of a model without X."""
+    """``start`` is in the data's units, and ``worst`` is the higher of its value and that of a model without X.
+
+    A run that starts within tol takes no step, provided that there is a ``start_point`` to judge it by.
+    """
 
     problem: Problem
     judge: Judge
@@ -65,7 +68,7 @@ class Watch:
         recorder.add(np.zeros(1, np.int64), self.start[None], np.array([self.start_value]), np.zeros(1), np.zeros(1))
         self._tell(recorder.last, total)
         values, point, settled, overflowed = [np.array([self.start_value])], self.start_point, False, False
-        done = (point or not self.judge.brief) and self.start_value <= self._goal(values[0], point)
+        done = point is not None and self.start_value <= self._goal(values[0], point)
         began = perf_counter()
         for stretch in () if done else run.stretches(recorder, self.every if self.callback else None):
             took, record, point = perf_counter() - began, stretch.record, stretch.point or point
