@@ -137,6 +137,15 @@ def test_the_methods_for_much_data_follow_the_same_path(as_if_large, storage, ba
         assert_follows(rule, columns, y, storage, l2=0.1, **options)
 
 
+@pytest.mark.parametrize("batch_size", [None, 1])
+def test_much_data_stops_at_the_first_step_under_step_tol(as_if_large, batch_size):
+    X, y = data(rows=130)
+    rule = GD(lr=0.1, batch_size=batch_size, scale=False, epochs=200, step_tol=0.01)
+    path = transcription(rule, X, y)
+    last = np.flatnonzero(abs(np.diff(path, axis=0)).sum(axis=1) < 0.01)[0] + 1
+    assert_allclose(gradfit.fit(X, y, optimizer=rule, tol=0).history.path, path[: last + 1], atol=1e-12)
+
+
 def test_single_rows_of_much_data_keep_a_rule_s_state(as_if_large):
     assert_follows(Adam(lr=0.01, batch_size=1, epochs=2), *data(rows=130), l2=0.1)
     assert_follows(Adagrad(lr=0.01, batch_size=1, epochs=2, scale=False), *data(rows=130), sp.csr_array)

@@ -67,7 +67,7 @@ def rehearse(problem: Problem, rule: Rule) -> None:
     frame = frame_of(problem, rule.scale)
     start = starting_point(problem, rule, frame)
     with np.errstate(all="ignore"):
-        run = TextbookRun(problem.objective, replace(rule, epochs=1), 1e-300, frame, start)
+        run = TextbookRun(problem.objective, replace(rule, epochs=rule.epochs or 1), 1e-300, frame, start)
         next(run.stretches(Recorder(start.size), None))
 
 

@@ -14,6 +14,7 @@ from numba import uint64
 from gradfit.arrays import Array
 from gradfit.blocks.jit import call, helper, kernel, summing_helper
 from gradfit.blocks.rows import Sparse, Strided
+from gradfit.optimizers.textbook.choice import call_chosen
 
 
 class Data(NamedTuple):
@@ -50,9 +51,10 @@ class Settings(NamedTuple):
 
 
 class State(NamedTuple):
-    """The first five are (outputs, columns + 1), with the intercept last so that columns keep their indices."""
+    """The first six are (outputs, columns + 1), with the intercept last so that columns keep their indices."""
 
     theta: Array
+    previous: Array  # theta a step ago, if there is a step_tol
     m: Array
     v: Array
     coef: Array  # theta, restated for x − centre
@@ -102,6 +104,7 @@ def descend(
     ``steps``, in ``path`` (in the data's units) and in ``losses`` (the mean loss there, or NaN). A batch left
     unfinished is carried to the next call, unless the line ``ends_epoch``.
     """
+    theta, coef, gradient, last = state.theta, state.coef, state.gradient, uint64(len(settings.centre))
     t, waiting, length = state.counts[0], state.counts[1], orders.shape[1]
     recorded, until_record, settled = 0, stride - t % stride, False
     for line in range(lines):
@@ -117,9 +120,16 @@ def descend(
             if waiting == settings.batch_size or ends_epoch:
                 t += 1
                 update = Update(1.0 / waiting, settings.lr / math.sqrt(t) if settings.decays else settings.lr, float(t))
-                moved = call(move, (rule, data, batch, update, settings, state))
-                moved += _move_intercepts(rule, update, settings, state)
-                waiting, until_record, settled = 0, until_record - 1, moved < settings.step_tol
+                call(move, (rule, data, batch, update, settings, state))
+                for k in range(uint64(len(theta))):
+                    if settings.intercept:
+                        g = gradient[k, last] * update.share
+                        theta[k, last] += apply(rule, g, state.m, state.v, k, last, update, settings.constants)[0]
+                    gradient[k, last], coef[k, last] = 0.0, theta[k, last]
+                    if settings.shifted:
+                        coef[k, last] -= _dot(settings.shift, coef[k])
+                settled = settings.step_tol > 0 and _moved(theta, state.previous) < settings.step_tol
+                waiting, until_record = 0, until_record - 1
                 due = not until_record or settled or (ends_epoch and stop == length)
                 until_record = until_record or stride
             if settle is not None:  # noqa: SIM102 (Numba drops only a test that stands alone)
@@ -127,25 +137,27 @@ def descend(
                     call(settle, (rule, settings, state))
             if due:
                 steps[recorded], losses[recorded] = t, math.nan
-                _record(state.coef, settings.centre, path, recorded)
+                _record(coef, settings.centre, path, recorded)
                 recorded += 1
     state.counts[0], state.counts[1], state.counts[2] = t, waiting, settled
     return recorded
 
 
 @helper
-def _move_intercepts(rule: Any, update: Update, settings: Settings, state: State) -> float:
-    theta, m, v, gradient = state.theta, state.m, state.v, state.gradient
-    last, moved = uint64(theta.shape[1] - 1), 0.0
+def apply(rule: Any, g: float, m: Array, v: Array, k: int, j: int, update: Update, constants: Any) -> Any:
+    """The rule's step and rate for one parameter, whose state it advances. ``rule`` is from ``choice_of``."""
+    step, m[k, j], v[k, j], rate = call_chosen(rule[0], rule[1], (g, m[k, j], v[k, j], update.lr, update.t, constants))
+    return step, rate
+
+
+@helper
+def _moved(theta: Array, previous: Array) -> float:
+    total = 0.0
     for k in range(uint64(len(theta))):
-        if settings.intercept:
-            g = gradient[k, last] * update.share
-            step, m[k, last], v[k, last], _ = call(rule, (g, m[k, last], v[k, last], *update[1:], settings.constants))
-            theta[k, last] += step
-            moved += abs(step)
-        gradient[k, last] = 0.0
-        state.coef[k, last] = theta[k, last] - (_dot(settings.shift, state.coef[k]) if settings.shifted else 0.0)
-    return moved
+        for j in range(uint64(theta.shape[1])):
+            total += abs(theta[k, j] - previous[k, j])
+            previous[k, j] = theta[k, j]
+    return total
 
 
 @helper

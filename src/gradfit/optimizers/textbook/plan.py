@@ -21,7 +21,7 @@ _LEAST_PRODUCT = 500_000  # multiplications in a batch's scores, from which BLAS
 
 class Method(NamedTuple):
     add_up: Callable[..., float]
-    move: Callable[..., float]
+    move: Callable[..., None]
     settle: Callable[..., None] | None = None
 
 
@@ -38,7 +38,7 @@ def choose_method(objective: Objective, rule: Rule, lr: float, batch_size: int, 
         return _SUMMED_OUTSIDE  # by matrix products
     add_up = sums.row_by_row if one_score else sums.softmax_rows
     # On little data, a method of its own would take longer to compile than it saved.
-    one_row = one_score and batch_size == 1 and objective.large and not (rule.step_tol or objective.has_lasso)
+    one_row = one_score and batch_size == 1 and objective.large and not objective.has_lasso
     if head.sparse is None:
         if one_score and batch_size == source.rows:
             return Method(sums.column_by_column, moves.every_column)
@@ -116,6 +116,7 @@ def first_state(start: Array, frame: Scaling, settings: Settings, method: Method
     outputs, width = theta.shape
     m, v, gradient = np.zeros((3, outputs, width))
     return State(
+        np.roll(theta, -1, axis=1),
         np.roll(theta, -1, axis=1),
         m,
         v,

@@ -17,10 +17,12 @@ from gradfit.objective import Objective, Point
 from gradfit.optimizers.history import Record, Recorder
 from gradfit.optimizers.rules import Rule
 from gradfit.optimizers.textbook import sums
+from gradfit.optimizers.textbook.choice import choice_of
 from gradfit.optimizers.textbook.loop import Data, descend
 from gradfit.optimizers.textbook.plan import choose_method, first_state, settings_for
 
 _WORK_PER_CALL = 20_000_000  # values; a call can't be interrupted, and this many take well under a second
+_SHARED_EPOCHS = 10_000  # up to here, a loop of the rule's own would save only a millisecond
 _ROWS_PER_PRODUCT = 2048  # they are copied
 
 
@@ -141,7 +143,7 @@ class TextbookRun:
             formula(loss.formula) if data and loss.outputs == 1 else None,
             formula(move),
             settle and formula(settle),
-            formula(self.rule.update),
+            choice_of(self.rule, shared=add_up is sums.column_by_column and self.rule.epochs <= _SHARED_EPOCHS),
             data,
             orders,
             lines,
