@@ -125,3 +125,26 @@ def test_one_epoch_on_much_data_is_judged_closely_enough():
     model = gradfit.fit(X, y, optimizer=gradfit.GD(lr=0.01, batch_size=1, epochs=1))
     assert model.status == "unfinished"
     assert model.gap == pytest.approx(reference.true_gap(model, X, y, loss="logistic"), rel=0.2)
+
+
+@pytest.mark.parametrize(("loss", "passes_of_a_diagonal"), [("squared", 115), ("logistic", 73), ("poisson", 210)])
+def test_nested_categories_take_few_passes(loss, passes_of_a_diagonal):
+    """Shops within towns within regions, and a heavy weight that a sample would miss."""
+    rng = np.random.default_rng(4)
+    rows = 60_000
+    shop = rng.integers(0, 4500, rows)
+    codes = np.column_stack([shop, 4500 + shop // 30, 4650 + shop // 500, 4659 + rng.integers(0, 12, rows)])
+    X = sp.csr_array((np.ones(codes.size), codes.ravel(), np.arange(0, codes.size + 1, 4)))
+    y = traps.targets(rng, X @ rng.normal(size=X.shape[1]) / 2, loss)
+    weights = np.where(np.arange(rows) == 777, 300.0, 1.0)
+    model = gradfit.fit(X, y, loss=loss, l2=1 / rows, weights=weights, tol=1e-7)
+
+    z = model.intercept + X @ model.coef
+    mean = {"squared": z, "logistic": 1 / (1 + np.exp(-z)), "poisson": np.exp(z)}[loss]
+    curvature = {"squared": 1.0, "logistic": mean * (1 - mean), "poisson": mean}[loss] * weights / weights.sum()
+    design, ridge = sp.hstack([X, np.ones((rows, 1))], format="csc"), np.append(np.full(X.shape[1], 1 / rows), 0)
+    gradient = design.T @ ((mean - y) * weights / weights.sum()) + ridge * np.append(model.coef, 0)
+    hessian = (design.T @ sp.diags_array(curvature) @ design + sp.diags_array(ridge)).tocsc()
+    assert model.status == "converged"
+    assert gradient @ spsolve(hessian, gradient, permc_spec="NATURAL") / 2 < 1e-7
+    assert model.passes < 0.7 * passes_of_a_diagonal

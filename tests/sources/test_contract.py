@@ -10,7 +10,7 @@ import reference
 import traps
 
 import gradfit
-from gradfit import api
+from gradfit import reading
 from gradfit.blocks.block import Block
 from gradfit.inputs import array_dataset
 from gradfit.sources.budget import Budget
@@ -47,7 +47,7 @@ def fit_there(request, monkeypatch):
     """``gradfit.fit``, with the arrays first put in another kind of source."""
     move, extra = (lambda values: values), {}
     if request.param == "spilled":
-        monkeypatch.setattr(api, "array_dataset", spilled_dataset)
+        monkeypatch.setattr(reading, "array_dataset", spilled_dataset)
     elif request.param.endswith("GPU"):
         cupy = request.getfixturevalue(request.param.lower().replace(" gpu", "_cupy"))
         move = lambda values: values if values.dtype.kind == "U" else cupy.asarray(values)  # noqa: E731

@@ -98,7 +98,8 @@ class Tile:
         return product.reshape(*vectors.shape[:-1], self.rows)
 
     def scores(self, theta: Array) -> Array:
-        z = self.dot(theta)
+        flat = self.sparse is not None and not theta[..., 1:].any()
+        z = theta[..., :1] * self.dense[:, 0] if flat else self.dot(theta)
         if self.offset is not None:
             z += self.offset
         if self.weights is not None:

@@ -112,6 +112,15 @@ class Hessian:
         return first / self.objective.total_weight, second / self.objective.total_weight
 
 
+def row_curvatures(hessian: Hessian) -> Array:
+    """Each row's curvature, for a loss with one output. Only for rows known to be few."""
+    return np.concatenate(hessian.objective.over_tiles(_curvatures, hessian.curvature))
+
+
+def _curvatures(tile: Tile, curvature: RowCurvature) -> list[Array]:
+    return [to_host(curvature.at(tile)[0])]
+
+
 def _gram(tile: Tile, curvature: RowCurvature) -> Array:
     h = curvature.at(tile)
     if len(h) == 1:

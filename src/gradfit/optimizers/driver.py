@@ -17,8 +17,8 @@ from gradfit.objective.curvature import Hessian, UnitCurvature
 from gradfit.objective.problem import Problem
 from gradfit.optimizers import status
 from gradfit.optimizers.default.descent import Verdict
+from gradfit.optimizers.default.preconditioners.whitening import Whitening
 from gradfit.optimizers.default.refine import refined
-from gradfit.optimizers.default.whitening import Whitening
 from gradfit.optimizers.default.working_set import descent
 from gradfit.optimizers.history import Recorder
 from gradfit.optimizers.outcome import Callback, Outcome, Progress, history_of
@@ -58,12 +58,11 @@ def optimise(
     verdict = run.verdict
 
     raw = _in_data_units(problem, verdict.point.theta)
-    preconditioner = verdict.metric.preconditioner
     aliased: list[str] = []
     swamped = False
-    if isinstance(preconditioner, Whitening) and not objective.has_lasso and verdict.columns is None:
-        raw = refined(objective, preconditioner, raw)
-        aliased, swamped = _aliased_columns(problem, preconditioner)
+    if verdict.whitening and not objective.has_lasso:
+        raw = refined(objective, verdict.whitening, raw)
+        aliased, swamped = _aliased_columns(problem, verdict.whitening)
     history = history_of(problem, recorder)
     history.path[-1] = raw.reshape(history.path.shape[1:])
 

@@ -51,7 +51,7 @@ class Newton:
 
 def optimum(objective: Objective, start: Array, null_value: float, tol: float, rng: np.random.Generator) -> Point:
     """The default optimizer's answer, with no history and no status. ``null_value`` is the objective without X."""
-    return descent(objective, start, null_value, tol, rng).finished().point
+    return descent(objective, start, null_value, tol, rng, proving=False).finished().point
 
 
 def gram_sample(objective: Objective, theta: Array, tol: float, rng: np.random.Generator) -> Sample | None:

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from gradfit.objective.problem import Problem
-from gradfit.optimizers.default.separation import Escape
+from gradfit.optimizers.default.proof.separation import Escape
 from gradfit.wording import option
 
 Status = Literal["converged", "unfinished", "diverged", "no_optimum"]

@@ -6,7 +6,7 @@ import numpy as np
 
 from gradfit.arrays import Array
 from gradfit.objective import Objective, Point
-from gradfit.optimizers.default.diagonal import Diagonal
+from gradfit.optimizers.default.preconditioners.diagonal import Diagonal
 from gradfit.optimizers.default.steps import Memory, Step
 
 _JITTER = 1e-12  # of the diagonal; it turns an aliased direction into a long step, which ends at the first 0

@@ -7,7 +7,7 @@ import numpy as np
 from gradfit.arrays import Array
 from gradfit.blocks.block import Block
 from gradfit.objective import Objective
-from gradfit.optimizers.default.whitening import Whitening
+from gradfit.optimizers.default.preconditioners.whitening import Whitening
 
 _MAX_CELLS = 200_000
 

@@ -13,6 +13,7 @@ from gradfit.objective import Objective, Point
 from gradfit.objective.curvature import Hessian, LossCurvature
 from gradfit.optimizers.default.descent import Descent, Verdict
 from gradfit.optimizers.default.lasso import least_subgradient
+from gradfit.optimizers.default.walk import LEAST_TOL
 
 _FEW_PARAMETERS = 600  # a Gram matrix this small is cheaper than copying columns
 _FIRST_COLUMNS = 100
@@ -20,14 +21,16 @@ _FORGETFUL_ROUNDS = 40  # after these no column is let go, so the rounds can't c
 _MAX_SHARE = 0.3  # of the columns; beyond it the copy would be large and save little
 
 
-def descent(objective: Objective, start: Array, null_value: float, tol: float, rng: np.random.Generator) -> Descent:
+def descent(
+    objective: Objective, start: Array, null_value: float, tol: float, rng: np.random.Generator, proving: bool = True
+) -> Descent:
     """The default optimizer for this objective."""
     many = objective.has_lasso and start.size > _FEW_PARAMETERS and objective.shape[1] > 4 * _FIRST_COLUMNS
     source = objective.source
     # With hashed features, arithmetic on the empty columns' coefficients would outweigh the passes.
     hollow = source.columns > max(100_000, source.entries / 10) and objective.free.mean() < _MAX_SHARE
     kind = WorkingSetDescent if many else OccupiedColumnsDescent if hollow else Descent
-    return kind(objective, start, null_value, tol, rng)
+    return kind(objective, start, null_value, tol, rng, proving)
 
 
 class OccupiedColumnsDescent(Descent):
@@ -36,7 +39,7 @@ class OccupiedColumnsDescent(Descent):
     def __iter__(self) -> Iterator[Point]:
         chosen = np.concatenate([[True], self.objective.free[1:]])
         part = self.objective.restricted(np.flatnonzero(chosen[1:]))
-        verdict = Descent(part, self.start[:, chosen], self.null_value, self.tol, self.rng).finished()
+        verdict = self.on(part, self.start[:, chosen], self.tol).finished()
         found = verdict.point
         point = Point(_scattered(found.theta, chosen), found.value, _scattered(found.gradient, chosen))
         self.verdict = _widened(verdict, point, chosen)
@@ -52,10 +55,10 @@ class WorkingSetDescent(Descent):
         verdict: Verdict | None = None
         spread = np.sqrt(Hessian(objective, LossCurvature(objective.loss, self.start)).margins()[1].sum(axis=0))
         chosen = np.zeros(objective.shape[1], dtype=bool)
-        tol = 1.0
+        tol, final_tol = 1.0, max(self.tol, LEAST_TOL)
         for round_number in count():
             pull = abs(least_subgradient(point.theta, point.gradient, objective.lasso)).max(axis=0) * ~chosen
-            if verdict is not None and (verdict.escape or (tol <= self.tol and not (verdict.converged and pull.any()))):
+            if verdict and not (verdict.converged and pull.any()):
                 self.verdict = _widened(verdict, point, chosen)
                 return
             active = point.theta.any(axis=0) | objective.unpenalised
@@ -64,23 +67,23 @@ class WorkingSetDescent(Descent):
             nearness = (abs(point.gradient).max(axis=0) - objective.lasso) / (spread + 1e-300)
             nearness[chosen | ~objective.free] = -np.inf
             chosen[np.argsort(-nearness)[:fresh]] = chosen[0] = True
-            tol = max(self.tol, min(1e-3, 0.3 * tol)) if np.count_nonzero(pull) > fresh / 10 else self.tol
+            tol = max(final_tol, min(1e-3, 0.3 * tol)) if np.count_nonzero(pull) > fresh / 10 else final_tol
 
             if chosen.mean() > (_MAX_SHARE if objective.large else 0.8):
-                whole = Descent(objective, point.theta, self.null_value, self.tol, self.rng)
+                whole = self.on(objective, point.theta, self.tol)
                 yield from whole
                 self.verdict = whole.verdict
                 return
             part = objective.restricted(np.flatnonzero(chosen[1:]))
-            inner = Descent(part, point.theta[:, chosen], self.null_value, tol, self.rng, rough=tol > self.tol)
-            verdict = inner.finished()
-            point = objective.evaluate(_scattered(verdict.point.theta, chosen))
+            inner = self.on(part, point.theta[:, chosen], tol)
+            verdict = None if tol > final_tol else inner.finished()
+            point = objective.evaluate(_scattered((verdict.point if verdict else inner.roughly()).theta, chosen))
             yield point
 
 
 def _widened(verdict: Verdict, point: Point, chosen: Array) -> Verdict:
     escape = verdict.escape and replace(verdict.escape, direction=_scattered(verdict.escape.direction, chosen))
-    return replace(verdict, point=point, escape=escape, columns=np.flatnonzero(chosen[1:]))
+    return replace(verdict, point=point, escape=escape, whitening=None)
 
 
 def _scattered(theta: Array, chosen: Array) -> Array:

@@ -10,7 +10,7 @@ from gradfit.arrays import Array, to_host
 from gradfit.blocks.tile import Tile
 from gradfit.objective import Objective
 from gradfit.objective.curvature import LossCurvature, relative_moves
-from gradfit.optimizers.default.whitening import Whitening
+from gradfit.optimizers.default.preconditioners.whitening import Whitening
 from gradfit.sources.samples import reweighted_rows
 
 _PROBES = 4

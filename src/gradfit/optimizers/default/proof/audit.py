@@ -14,7 +14,7 @@ import numpy as np
 from gradfit.arrays import Array
 from gradfit.blocks.tile import Tile
 from gradfit.objective.curvature import LossCurvature, relative_moves
-from gradfit.optimizers.default.sampling import Sample, leverage
+from gradfit.optimizers.default.metrics.sampling import Sample, leverage
 
 _KEPT_CURVATURE = 0.6  # what an exponential tail keeps after a move of ½
 # Along a direction with no optimum, the fading rows hold at least half of a unit of leverage.

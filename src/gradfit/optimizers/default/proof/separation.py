@@ -11,7 +11,7 @@ from gradfit.blocks.tile import Tile
 from gradfit.losses import Loss
 from gradfit.objective import Objective
 from gradfit.objective.curvature import Hessian
-from gradfit.optimizers.default.whitening import Whitening
+from gradfit.optimizers.default.preconditioners.whitening import Whitening
 
 _PROGRAM_ROWS = 500
 _PROGRAM_ROUNDS = 30

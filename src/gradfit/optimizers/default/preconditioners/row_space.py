@@ -6,9 +6,9 @@ import numpy as np
 
 from gradfit.arrays import Array, to_host
 from gradfit.blocks.tile import Tile
-from gradfit.objective.curvature import Hessian, RowCurvature
-from gradfit.optimizers.default.diagonal import Diagonal
-from gradfit.optimizers.default.whitening import inverse_root
+from gradfit.objective.curvature import Hessian, row_curvatures
+from gradfit.optimizers.default.preconditioners.diagonal import Diagonal
+from gradfit.optimizers.default.preconditioners.whitening import inverse_root
 
 MAX_ROWS = 3000
 _CELLS = 1 << 22  # of rows made dense at a time
@@ -24,9 +24,7 @@ class RowSpace(Diagonal):
         rows, width = objective.source.rows, objective.shape[1]
         ridge = np.maximum(objective.ridge, _LEAST_RIDGE * max(1, width / rows) * self.diagonal)
         self._softness = np.where(objective.free & (ridge > 1e-300), 1 / ridge, 0.0)
-        self._roots = np.sqrt(
-            np.concatenate(objective.over_tiles(_curvatures, hessian.curvature)) / objective.total_weight
-        )
+        self._roots = np.sqrt(row_curvatures(hessian) / objective.total_weight)
         products = []
         for part in np.array_split(np.arange(rows), -(-rows * width // _CELLS)):
             dense = Tile(objective.source.take(part), objective.scaling, compiled=False).to_dense()
@@ -43,10 +41,6 @@ class RowSpace(Diagonal):
 
     def _scores(self, directions: Array) -> Array:
         return np.hstack(self.hessian.objective.over_tiles(_scores, directions, vectors=len(directions)))
-
-
-def _curvatures(tile: Tile, curvature: RowCurvature) -> list[Array]:
-    return [to_host(curvature.at(tile)[0])]
 
 
 def _scores(tile: Tile, directions: Array) -> list[Array]:

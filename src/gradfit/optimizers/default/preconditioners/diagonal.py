@@ -18,7 +18,7 @@ _TEXT_ENTRIES = 16  # a sparse row with this many entries is more like a documen
 class Diagonal:
     """Centres each column and scales it to unit curvature: the textbook's feature scaling, weighted by curvature."""
 
-    def __init__(self, hessian: Hessian, earlier: Diagonal | None = None) -> None:
+    def __init__(self, hessian: Hessian, earlier: Diagonal | None = None, head: int = 0) -> None:
         self.hessian = hessian
         objective = hessian.objective
         sums, squares = hessian.margins()
@@ -32,7 +32,7 @@ class Diagonal:
             # A column whose rows are all fitted for now would otherwise invite an enormous step.
             spread = np.maximum(spread, 0.03 * earlier._spread * sums[:, :1] / earlier._spread[:, :1])
         self._spread: Array = spread
-        self._inverse = np.where(objective.free & (spread > 1e-300), 1 / _tempered(spread, objective), 0.0)
+        self._inverse = np.where(objective.free & (spread > 1e-300), 1 / _tempered(spread, objective, head), 0.0)
         self._unmixing: Array | None = earlier._unmixing if earlier else _inverse_correlation(objective)
 
     def solve(self, gradient: Array, moving: Array | None = None) -> Array:
@@ -89,10 +89,11 @@ def _inverse_correlation(objective: Objective) -> Array | None:
     return np.linalg.inv(covariance * np.outer(scale, scale) + 1e-6 * np.eye(width - 1))
 
 
-def _tempered(spread: Array, objective: Objective) -> Array:
+def _tempered(spread: Array, objective: Objective, head: int) -> Array:
     """Words that share documents aren't independent, and scaling the rare ones up fully overshoots.
 
-    On tf-idf rows, the square root of the diagonal takes a quarter to a half fewer passes than the diagonal.
+    On tf-idf rows, the square root of the diagonal takes a quarter to a half fewer passes than the diagonal. It is
+    scaled to be right for the commonest words after the ``head``, which are dealt with elsewhere.
     """
     source = objective.source
     if objective.has_lasso or not _TEXT_ENTRIES <= source.entries / source.rows <= source.columns / 10:
@@ -100,5 +101,7 @@ def _tempered(spread: Array, objective: Objective) -> Array:
     # The root is taken in the data's own units, except for columns that are measured in very different ones.
     scale = objective.scaling.scale
     root = np.sqrt(spread[:, 1:]) * np.clip(np.median(scale) / scale, 0.1, 10)
-    commonest = np.quantile(spread[:, 1:] / (root + 1e-300), 0.998, axis=1, keepdims=True)
+    commonest = np.quantile(
+        spread[:, 1:] / (root + 1e-300), 1 - max(0.002, head / source.columns), axis=1, keepdims=True
+    )
     return np.hstack([spread[:, :1], root * commonest])

@@ -43,6 +43,16 @@ class Costs:
         speed = 1 if self._per_row < source.columns else _FLOPS_PER_UNIT
         return source.rows * (source.entries / speed + 10 * source.columns + source.rows**2 / _FLOPS_PER_UNIT)
 
+    def two_levels(self) -> tuple[int, int]:
+        """How many columns a ``TwoLevel`` should solve for exactly, and on how many rows. 0 if it wouldn't pay."""
+        objective, source = self.objective, self.objective.source
+        head = int(min(1024, source.columns / 4, (6 * self.one_pass(source.rows)) ** (1 / 3)))
+        rows = int(min(max(source.rows / 8, 16 * head), source.spare_bytes / (32 * self._per_row)))
+        # It was no gain for softmax, or with fewer rows than columns.
+        suits = objective.loss.outputs == 1 and not objective.has_lasso
+        suits &= 10 * self._per_row < source.columns < source.rows
+        return (head, rows) if suits and head >= 100 and 16 * head <= rows <= source.rows / 4 else (0, 0)
+
     def sample_size(self, tol: float) -> int:
         """The number of rows to measure curvature on that should finish soonest. It may be all of them."""
         source = self.objective.source

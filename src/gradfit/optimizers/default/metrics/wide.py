@@ -1,0 +1,77 @@
+"""The metric for many parameters: a diagonal on all the rows, until something exact would have cost as much."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gradfit.arrays import Array
+from gradfit.objective import Point
+from gradfit.optimizers.default.metrics.base import Metric
+from gradfit.optimizers.default.metrics.gram import GramMetric
+from gradfit.optimizers.default.metrics.plan import Plan
+from gradfit.optimizers.default.metrics.sampling import Sample, uniform_sample
+from gradfit.optimizers.default.preconditioners.diagonal import Diagonal
+from gradfit.optimizers.default.preconditioners.row_space import MAX_ROWS, RowSpace
+from gradfit.optimizers.default.preconditioners.two_level import TwoLevel
+from gradfit.optimizers.default.steps import Memory, Step
+
+_FAIR_TRIAL = 30  # steps that a diagonal gets, beyond the cost of what would replace it
+
+
+class WideMetric(Metric):
+    max_steps = 10_000
+    preconditioner: Diagonal
+
+    def __init__(self, plan: Plan, rng: np.random.Generator) -> None:
+        super().__init__(plan, rng, Sample(plan.objective))
+        self._head, rows = plan.costs.two_levels()
+        self._head_sample = uniform_sample(self.objective, rows, rng).objective if self._head else None
+        self._earlier: Diagonal | None = None
+        self._by_rows = False
+        self._early_gap = 1.0
+
+    def measure(self, theta: Array) -> None:
+        hessian = self._hessian_at(theta)
+        if self._by_rows:
+            self.memory, self.preconditioner = Memory(), RowSpace(hessian)
+        elif self._head_sample:
+            self.preconditioner = TwoLevel(hessian, self._earlier, self._head_sample, self._head)
+        else:
+            self.preconditioner = Diagonal(hessian, self._earlier)
+        self._earlier, self.rescales = self.preconditioner, not isinstance(self.preconditioner, TwoLevel)
+
+    def improved(self, point: Point, step: Step) -> Metric | None:
+        gap = step.excess / (point.value + 1e-300)
+        if self.steps <= 2:
+            self._early_gap = gap
+        gram_cost = self.plan.gram_cost if self.plan.gram_is_possible else np.inf
+        if not self._by_rows and _FAIR_TRIAL + self._row_space_cost < min(self.steps, gram_cost):
+            self._by_rows = True
+        elif self.steps > _FAIR_TRIAL + gram_cost or (gram_cost < 40 and self._is_hopeless(gap)):
+            successor = GramMetric(self.plan, self.rng)
+            successor.damping = self.damping
+            successor.measure(point.theta)
+            return successor
+        elif self.is_fresh(point) or not self._is_due():
+            return None
+        self.measure(point.theta)
+        return self
+
+    def _is_due(self) -> bool:
+        wait = 2 + self._row_space_cost / 10 if self._by_rows else 3 * self._measured_at + 4
+        # On many rows, a plain diagonal costs more to measure again than it soon saves.
+        worthwhile = self._head or self.steps > _FAIR_TRIAL or not self.objective.large
+        return bool(worthwhile) and self.steps - self._measured_at >= wait
+
+    def _is_hopeless(self, gap: float) -> bool:
+        """Whether the steps still to come, at the pace so far, would cost more than a Gram matrix."""
+        if self.steps < 6 or not self.objective.large:
+            return False
+        pace = np.log(self._early_gap / (gap + 1e-300)) / (self.steps - 2)
+        return np.log(gap / self.plan.tol + 1e-300) > pace * (self.plan.gram_cost + 15)
+
+    @property
+    def _row_space_cost(self) -> float:
+        objective, costs, rows = self.objective, self.plan.costs, self.objective.source.rows
+        usable = rows <= min(MAX_ROWS, self.plan.parameters) and objective.loss.outputs == 1 and not objective.has_lasso
+        return costs.row_space() / costs.one_pass(rows) if usable else np.inf

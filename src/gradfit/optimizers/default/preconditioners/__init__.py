@@ -1,0 +1,1 @@
+"""Ways of turning a gradient into something near Newton's step."""
