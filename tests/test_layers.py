@@ -11,7 +11,7 @@ SOURCE = Path(gradfit.__file__).parent
 
 # From the bottom up. A module may import from its own entry, and from the entries before it.
 LAYERS = {
-    "": "wording errors arrays output losses blocks sources dataset objective optimizers tables inputs gpu cluster "
+    "": "wording errors arrays output losses blocks sources dataset objective optimizers tables inputs cluster "
     "model tuning online reading solve api estimators comparison plot cli __main__",
     "plot": "options look data figures export",
 }

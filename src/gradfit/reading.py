@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 from gradfit.dataset import Dataset
 from gradfit.errors import InputError
-from gradfit.gpu import check_device, gpu_dataset, on_device
 from gradfit.inputs import array_dataset
+from gradfit.inputs.gpu import check_device, gpu_dataset, on_device
 from gradfit.inputs.holdout import with_held_out
 from gradfit.losses import LogLinkLoss, Loss
 from gradfit.objective.targets import named_loss

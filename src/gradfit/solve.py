@@ -20,12 +20,11 @@ from gradfit.optimizers.driver import optimise
 from gradfit.optimizers.huber import with_threshold
 from gradfit.optimizers.outcome import Callback, Outcome
 from gradfit.optimizers.rules import Rule
-from gradfit.optimizers.status import listed
 from gradfit.optimizers.textbook.driver import follow
 from gradfit.optimizers.textbook.judge import Solution
 from gradfit.sources.threads import single_threaded_blas
 from gradfit.tuning import Tuned, is_auto, tune
-from gradfit.wording import option
+from gradfit.wording import named, option
 
 
 @dataclass(frozen=True)
@@ -101,9 +100,9 @@ def _model(dataset: Dataset, settings: Settings, problem: Problem, outcome: Outc
     notes = list(dataset.notes)
     constant = tuple(problem.names[column] for column in np.flatnonzero(problem.constant).tolist())
     if constant:
-        notes.append(f"{'Constant' if problem.intercept else 'All zero'}, so given coefficient 0: {listed(constant)}.")
+        notes.append(f"{'Constant' if problem.intercept else 'All zero'}, so given coefficient 0: {named(constant)}.")
     if outcome.aliased:
-        notes.append(f"Aliased with earlier columns, so not estimated: {listed(outcome.aliased)}.")
+        notes.append(f"Aliased with earlier columns, so not estimated: {named(outcome.aliased)}.")
     return Model(
         parameters=outcome.parameters,
         column_names=dataset.names,

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+_MOST_LISTED = 12
+
 in_flags: ContextVar[bool] = ContextVar("in_flags", default=False)
 
 
@@ -35,8 +37,14 @@ def shown(text: object) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
-def listed(items: Sequence[str], most: int = 12) -> str:
+def listed(items: Sequence[str], most: int = _MOST_LISTED) -> str:
     return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+
+
+def named(names: Sequence[str]) -> str:
+    """Users' names within a sentence: 'a', 'b' and 'c'."""
+    quoted = [*map(shown, names)]
+    return listed([*quoted[:-2], " and ".join(quoted[-2:])] if len(names) <= _MOST_LISTED else quoted)
 
 
 def counted(count: int, noun: str) -> str:

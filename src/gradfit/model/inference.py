@@ -19,8 +19,7 @@ from gradfit.objective import Objective
 from gradfit.objective.curvature import Hessian, LossCurvature
 from gradfit.objective.problem import Problem
 from gradfit.optimizers.default.preconditioners.whitening import Whitening
-from gradfit.optimizers.status import listed
-from gradfit.wording import in_flags, option
+from gradfit.wording import in_flags, named, option
 
 if TYPE_CHECKING:
     from gradfit.model.result import Model, Training
@@ -121,7 +120,7 @@ def _estimate(model: Model, training: Training) -> Errors:
     dropped = {problem.names[column - 1] for column in (whitening.dropped % len(objective.free)).tolist() if column}
     if shared := sorted(dropped.difference(model.aliased)):
         return _none(
-            f"the effect of {listed(shared)} can't be told from that of earlier columns. Leave such columns out"
+            f"the effect of {named(shared)} can't be told from that of earlier columns. Leave such columns out"
         )
 
     repeats = model.weight_kind == "frequency"

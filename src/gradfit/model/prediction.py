@@ -14,8 +14,8 @@ import numpy as np
 from gradfit.arrays import Array
 from gradfit.blocks.block import Block
 from gradfit.errors import DataWarning, DivergedError, InputError
-from gradfit.gpu import gpu_block, in_main_memory
 from gradfit.inputs import NumberedNames, matrix_parts, require_rows, row_values
+from gradfit.inputs.gpu import gpu_block, in_main_memory
 from gradfit.losses import LogLinkLoss
 from gradfit.model.scores import Finish, as_they_are, predicted
 from gradfit.sources.gpu import is_gpu_array

@@ -9,16 +9,9 @@ import numpy as np
 
 from gradfit.objective.problem import Problem
 from gradfit.optimizers.default.proof.separation import Escape
-from gradfit.wording import option
+from gradfit.wording import named, option
 
 Status = Literal["converged", "unfinished", "diverged", "no_optimum"]
-
-
-def listed(names: Sequence[str], most: int = 12) -> str:
-    shown = [repr(name) for name in names[:most]]
-    if len(names) > most:
-        return f"{', '.join(shown)} and {len(names) - most:,} more"
-    return " and ".join([", ".join(shown[:-1]), shown[-1]] if len(shown) > 1 else shown)
 
 
 def converged_message(gap: float) -> str:
@@ -37,7 +30,7 @@ def escaping_columns(problem: Problem, escape: Escape) -> list[str]:
 
 def no_optimum_message(problem: Problem, escape: Escape) -> str:
     columns = escaping_columns(problem, escape)
-    subject = listed(columns) if columns else "The intercept"
+    subject = named(columns) if columns else "The intercept"
     verb = "s" if len(columns) <= 1 else ""
     rows = f"{escape.rows:,} row{'s' * (escape.rows != 1)}"
     if not problem.objective.loss.classifies:
@@ -64,6 +57,6 @@ def stalled_message(gap: float, steps: int) -> str:
 
 def swamped_message(columns: Sequence[str]) -> str:
     return (
-        f"Stopped short of the optimum: a few rows are so much larger than the rest that {listed(columns)} can't be "
+        f"Stopped short of the optimum: a few rows are so much larger than the rest that {named(columns)} can't be "
         "told from the other columns. Look for a missing-value code or a fill value, and remove those rows."
     )

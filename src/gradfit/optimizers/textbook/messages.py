@@ -7,11 +7,10 @@ import numpy as np
 from gradfit.arrays import Array
 from gradfit.objective.problem import Problem
 from gradfit.optimizers.rules import Rule
-from gradfit.optimizers.status import listed
 from gradfit.optimizers.textbook.landscape import Landscape
 from gradfit.optimizers.textbook.rates import batch_noise
 from gradfit.optimizers.textbook.watch import Ending
-from gradfit.wording import option
+from gradfit.wording import named, option
 
 _CLOSE = 1e-4  # a gap that changes no prediction noticeably
 
@@ -78,4 +77,4 @@ def _shape(problem: Problem, rule: Rule, landscape: Landscape) -> str:
 
 
 def _leading(problem: Problem, direction: Array, count: int) -> str:
-    return listed([problem.names[column] for column in np.argsort(-abs(direction[:, 1:]).max(axis=0))[:count]])
+    return named([problem.names[column] for column in np.argsort(-abs(direction[:, 1:]).max(axis=0))[:count]])

@@ -13,7 +13,7 @@ from gradfit.arrays import Array
 from gradfit.blocks.block import Block
 from gradfit.dataset import Dataset
 from gradfit.errors import InputError, missing_extra
-from gradfit.inputs import array_dataset, coded_target, column_names, row_values, total_offset
+from gradfit.inputs.arrays import array_dataset, coded_target, column_names, row_values, total_offset
 from gradfit.sources.base import Source
 from gradfit.sources.gpu import GpuSource, is_gpu_array, uploaded
 from gradfit.sources.memory import MemorySource
