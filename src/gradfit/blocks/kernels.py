@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numba import uint64
+from numba.core.codegen import get_host_cpu_features
 
 from gradfit.arrays import Array
 from gradfit.blocks import rows, simd
@@ -13,7 +14,9 @@ from gradfit.blocks.jit import call, formula, kernel, summing_helper
 from gradfit.blocks.rows import Sparse, Strided, frozen
 
 _BY_COLUMN_RUN = 512  # rows at a time; shorter runs down a column defeat the hardware's prefetching
-_RUN_BYTES = 3200  # of rows at a time; with more, the processor can't fetch the next while it works on these
+# The fewest rows at a time, whose losses fill a vector, and their bytes at most. With more, the processor can't fetch
+# the next rows while it works on these.
+_LEAST_RUN, _RUN_BYTES = (8, 19_200) if "+avx512f" in get_host_cpu_features() else (4, 3200)
 
 
 def fused_pass(
@@ -24,7 +27,8 @@ def fused_pass(
     centre = frozen(centre)
     storage = rows.unpack(block, centre)
     row_bytes = (block.dense.nbytes + 12 * (block.entries - block.dense.size)) / block.rows
-    run = _BY_COLUMN_RUN if flat or storage[1] else 4 * min(16, max(1, round(_RUN_BYTES / 4 / (row_bytes + 1))))
+    vectors = min(16, max(1, round(_RUN_BYTES / _LEAST_RUN / (row_bytes + 1))))
+    run = _BY_COLUMN_RUN if flat or storage[1] else _LEAST_RUN * vectors
     value, slope = _fused_pass(
         formula(loss),
         constant,
