@@ -98,7 +98,7 @@ def _settled(dataset: Dataset, settings: Settings) -> tuple[Problem, Array | Non
 def _model(dataset: Dataset, settings: Settings, problem: Problem, outcome: Outcome, tuned: Tuned | None) -> Model:
     objective, targets = problem.objective, problem.targets
     notes = list(dataset.notes)
-    constant = tuple(problem.names[column] for column in np.flatnonzero(problem.constant).tolist())
+    constant = tuple(problem.names[column] for column in problem.constant.nonzero()[0].tolist())
     if constant:
         notes.append(f"{'Constant' if problem.intercept else 'All zero'}, so given coefficient 0: {named(constant)}.")
     if outcome.aliased:
@@ -135,4 +135,4 @@ def _model(dataset: Dataset, settings: Settings, problem: Problem, outcome: Outc
 
 
 def _as_given(strengths: Array) -> float | Array:
-    return float(strengths.max(initial=0.0)) if (strengths == strengths[:1]).all() else strengths
+    return strengths if np.count_nonzero(strengths != strengths[:1]) else sum(strengths[:1].tolist(), 0.0)

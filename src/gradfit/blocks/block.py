@@ -66,7 +66,7 @@ class Block:
         return self._rebuilt(lambda part: part[rows], sparse, 0)
 
     def on_host(self) -> Block:
-        return self._rebuilt(to_host, self.sparse, self.first)
+        return self if isinstance(self.dense, np.ndarray) else self._rebuilt(to_host, self.sparse, self.first)
 
     def to_dense(self) -> Array:
         """All of X as one float64 array. Only for blocks known to be small."""

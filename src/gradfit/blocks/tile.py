@@ -65,8 +65,10 @@ class Tile:
         else:
             self.dense = xp.empty((block.rows, 1 + width), order="F")
             self.dense[:, 0] = 1.0
-            xp.subtract(block.dense, xp.asarray(scaling.centre[:width]), out=self.dense[:, 1:])
-            self.dense[:, 1:] *= xp.asarray(scaling.inverse_scale[:width])
+            if width:
+                values = self.dense[:, 1:].T
+                xp.subtract(block.dense.T, xp.asarray(scaling.centre[:width, None]), out=values)
+                values *= xp.asarray(scaling.inverse_scale[:width, None])
         self.sparse = block.sparse
         if self.sparse is not None:
             # Sparse values stay unscaled where they can: scaling a vector is cheaper.
@@ -91,6 +93,8 @@ class Tile:
 
     def dot(self, vectors: Array) -> Array:
         """Xv: (..., columns) to (..., rows)."""
+        if self.sparse is None and vectors.ndim <= 2:
+            return self.xp.asarray(vectors) @ self.dense.T
         flat, width = vectors.reshape(-1, vectors.shape[-1]), self.dense.shape[1]
         product = self.xp.asarray(flat[:, :width]) @ self.dense.T
         if self.sparse is not None:
@@ -125,6 +129,8 @@ class Tile:
 
     def tdot(self, vectors: Array) -> Array:
         """Xᵀr: (..., rows) to (..., columns)."""
+        if self.sparse is None and vectors.ndim <= 2:
+            return to_host(vectors @ self.dense)
         flat = vectors.reshape(-1, self.rows)
         product = to_host(flat @ self.dense)
         if self.sparse is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
@@ -57,7 +58,7 @@ class Objective:
     meter: Meter
     require_finite: Callable[[], None] = field(repr=False)
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int]:
         return self.loss.outputs, len(self.free)
 
@@ -94,8 +95,10 @@ class Objective:
     def rounding(self, theta: Array, diagonal: Array) -> float:
         """The excess that rounding each score would cause, given the Hessian's diagonal."""
         roots = np.sqrt(diagonal).reshape(self.shape)
-        size = (roots * abs(theta)).sum(axis=1) + roots[:, 0] * (self.offset_size + self.loss.score_unit)
-        return float(2 * EPSILON**2 * (size @ size))
+        sizes = abs(theta)
+        sizes[:, 0] += self.offset_size + self.loss.score_unit
+        size = np.vecdot(roots, sizes)
+        return 2 * EPSILON**2 * float(size.dot(size))
 
     def evaluate(self, theta: Array) -> Point:
         """One pass. An overflow gives a value of infinity."""
@@ -103,7 +106,7 @@ class Objective:
             value, gradient = self._reduce(_evaluate_large, self.scaling, self.loss, theta, False)
         else:
             value, gradient = self.over_tiles(_evaluate, self.loss, theta, vectors=len(theta))
-        if not np.isfinite(value + gradient.sum()):
+        if not math.isfinite(value + gradient.sum()):
             self.require_finite()
             return Point(theta, np.inf, gradient)
         gradient = (gradient / self.total_weight + self.ridge * theta) * self.free
@@ -156,11 +159,11 @@ class Objective:
         return self.source.reduce(task, *args)
 
 
+@np.errstate(all="ignore")
 def _over_tiles(
     block: Block, scaling: Scaling, large: bool, sizes: tuple[int, int], task: Callable[..., T], args: tuple[Any, ...]
 ) -> T:
-    with np.errstate(all="ignore"):
-        return reduce(add, (task(tile, *args) for tile in tiles(block, scaling, large, *sizes)))
+    return reduce(add, (task(tile, *args) for tile in tiles(block, scaling, large, *sizes)))
 
 
 def _evaluate(tile: Tile, loss: Loss, theta: Array) -> tuple[float, Array]:

@@ -86,7 +86,7 @@ class Hessian:
         size = outputs * width
         matrix = objective.over_tiles(_gram, self.curvature, vectors=outputs, result_size=size * width)
         matrix /= objective.total_weight
-        matrix[np.diag_indices(size)] += np.tile(objective.ridge, outputs)
+        matrix.flat[:: size + 1] = matrix.diagonal().reshape(outputs, width) + objective.ridge
         return matrix
 
     def times(self, directions: Array) -> Array:

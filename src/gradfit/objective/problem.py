@@ -103,6 +103,9 @@ def pose(dataset: Dataset, loss: str | Loss, intercept: bool) -> Problem:
 
 def _strengths(name: str, given: Any, columns: int) -> Array:
     strengths = np.empty(columns)
+    if type(given) is float and 0 <= given < np.inf:
+        strengths.fill(given)
+        return strengths
     try:
         strengths[:] = given = np.asarray(given, dtype=np.float64)
     except (TypeError, ValueError):

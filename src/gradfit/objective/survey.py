@@ -15,6 +15,7 @@ from gradfit.errors import InputError
 from gradfit.sources.base import Source
 
 _PILOT_ROWS = 63
+_PILOT_PLACES = np.sort(np.arange(_PILOT_ROWS) * 0.6180339887498949 % 1)
 
 
 @dataclass
@@ -88,7 +89,7 @@ def _spread(rows: int) -> Array:
     """A few row indices, spread by the golden ratio so that no period in the data matches them."""
     if rows <= 2 * _PILOT_ROWS:
         return np.arange(rows)
-    return np.sort((np.arange(_PILOT_ROWS) * 0.6180339887498949 % 1 * rows).astype(np.intp))
+    return (_PILOT_PLACES * rows).astype(np.intp)
 
 
 def _typical(distances: Array) -> Array:

@@ -57,10 +57,10 @@ def resolve_targets(dataset: Dataset, requested: str | Loss) -> Targets:
 
     mean_offset = offset_sum / total
     if loss.classifies:
-        values = np.unique([low, high]) if two_valued else _distinct_values(source, name)
+        values = np.array(sorted({low, high})) if two_valued else _distinct_values(source, name)
         loss, classes = _classes(dataset, loss, values)
         # Rows without weight may hold any target, and a kernel must never see one that isn't a code.
-        if rows < source.rows or not np.array_equal(values, np.arange(len(values))):
+        if rows < source.rows or values.tolist() != list(range(len(values))):
             source = source.transform(_coded, values)
         shares = source.reduce(_class_weights, len(values)) / total if isinstance(loss, Softmax) else None
         mean = np.array([(y_sum / total - low) / (high - low)]) if shares is None else shares

@@ -23,6 +23,8 @@ from gradfit.optimizers.default.working_set import descent
 from gradfit.optimizers.history import Recorder
 from gradfit.optimizers.outcome import Callback, Outcome, Progress, history_of
 
+_WAITING_NUMBERS = 1000  # recording short steps one by one would take a tenth of a small fit
+
 
 def optimise(
     problem: Problem,
@@ -36,11 +38,18 @@ def optimise(
     objective, saturated = problem.objective, problem.targets.saturated
     began, passes_before = perf_counter(), objective.meter.passes
     recorder = Recorder(objective.shape[0] * objective.shape[1])
+    waiting: list[tuple[int, Array, float, float, float]] = []
 
-    def record(step: int, raw: Array, value: float) -> None:
+    def write_down() -> None:
+        steps, thetas, *rest = map(np.array, zip(*waiting, strict=True))
+        recorder.add(steps, _in_data_units(problem, thetas), *rest)
+        waiting.clear()
+
+    def record(step: int, theta: Array, value: float) -> None:
         passes = objective.meter.passes - passes_before if step else 0.0
-        seconds = perf_counter() - began if step else 0.0
-        recorder.add(np.array([step]), raw[None], np.array([value]), np.array([passes]), np.array([seconds]))
+        if len(waiting) * theta.size > _WAITING_NUMBERS:
+            write_down()
+        waiting.append((step, theta, value, passes, perf_counter() - began if step else 0.0))
         if callback and step % every == 0:
             callback(Progress(step, None, value + saturated, passes))
 
@@ -50,11 +59,12 @@ def optimise(
         given = objective.scaling.from_data_units(start) * objective.free
         if np.isfinite(given_value := objective.evaluate(given).value):
             theta, value = given, given_value
-    record(0, _in_data_units(problem, theta), value)
+    record(0, theta, value)
     run = descent(objective, theta, null_value, tol, np.random.default_rng(seed))
     step = 0
     for step, point in enumerate(run, 1):
-        record(step, _in_data_units(problem, point.theta), point.value)
+        record(step, point.theta, point.value)
+    write_down()
     verdict = run.verdict
 
     raw = _in_data_units(problem, verdict.point.theta)
@@ -93,9 +103,9 @@ def relative_gap(excess: float, optimum: Verdict, tol: float) -> float:
 def _in_data_units(problem: Problem, theta: Array) -> Array:
     objective = problem.objective
     raw = objective.scaling.to_data_units(theta)
-    if len(raw) > 1:
+    if objective.loss.outputs > 1:
         # Softmax is unchanged by a shift common to the classes. Without an L1 penalty, 0 is the natural one.
-        raw -= raw.mean(axis=0) * (objective.lasso == 0)
+        raw -= raw.mean(axis=-2, keepdims=True) * (objective.lasso == 0)
     return raw
 
 

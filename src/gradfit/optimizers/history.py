@@ -81,11 +81,14 @@ class Record(NamedTuple):
         return cls(whole[0].view(np.int64), whole[4:].reshape(rows, *shape), whole[1], whole[2], whole[3])
 
     def rows(self, chosen: slice | Array) -> Record:
-        return Record(*(column[chosen] for column in self))
+        return Record(*[column[chosen] for column in self])
 
     def fill(self, other: Record) -> None:
         for column, values in zip(self, other, strict=True):
             column[: len(values)] = values
+
+
+_NO_ROWS = Record.empty(0, ())
 
 
 class Recorder:
@@ -97,7 +100,7 @@ class Recorder:
     def __init__(self, parameters: int) -> None:
         self.capacity = max(_LEAST_ROWS, MAX_NUMBERS // parameters)
         self.stride = 1
-        self._table = Record.empty(0, ())
+        self._table = _NO_ROWS
         self._rows = 0
 
     @property
@@ -117,7 +120,7 @@ class Recorder:
     def room(self, rows: int, shape: tuple[int, ...]) -> Record:
         """Space after the rows kept so far, for paths of this shape."""
         if self._rows + rows > len(self._table.step):
-            old, self._table = self._table, Record.empty(2 * self._rows + max(rows, _LEAST_ROWS), shape)
+            old, self._table = self._table, Record.empty(2 * self._rows + rows, shape)
             if self._rows:
                 self._table.fill(old.rows(slice(self._rows)))
         return self._table.rows(slice(self._rows, self._rows + rows))
@@ -126,7 +129,7 @@ class Recorder:
         checked, self._rows = max(self._rows - 1, 0), self._rows + rows
         if self.stride > 1:
             self._thin(checked)
-        while self._overflows(self._rows - bool(self.last.step[0] % self.stride)):
+        while self._overflows(self._rows - bool(self._table.step[self._rows - 1] % self.stride)):
             self.stride *= 2
             self._thin(0)
 

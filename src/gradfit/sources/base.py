@@ -57,5 +57,5 @@ class Source(ABC):
 
 
 def _take(block: Block, rows: Array) -> list[Block]:
-    low, high = np.searchsorted(rows, [block.first, block.first + block.rows])
+    low, high = rows.searchsorted(block.first), rows.searchsorted(block.first + block.rows)
     return [block.take(rows[low:high] - block.first).on_host()]

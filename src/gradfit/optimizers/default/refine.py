@@ -17,7 +17,7 @@ def refined(objective: Objective, whitening: Whitening, raw: Array) -> Array:
     source, scaling = objective.source, objective.scaling
     if not objective.loss.quadratic or objective.has_lasso or source.rows * source.columns > _MAX_CELLS:
         return raw
-    inflation = (np.einsum("ij,ij->j", whitening.basis, whitening.basis) * whitening.diagonal).max(initial=0)
+    inflation = (np.vecdot(whitening.basis.T, whitening.basis.T) * whitening.diagonal).max(initial=0)
     if inflation < 1e3 and abs(raw[0, 1:]) @ abs(scaling.centre) <= 30 * abs(raw[0, 0]):
         return raw
     block = source.take(np.arange(source.rows))

@@ -66,12 +66,14 @@ class Memory:
 
     def solve(self, gradient: Array, precondition: Callable[[Array], Array], rescale: bool) -> Array:
         """The estimate of H⁻¹g. ``rescale`` is for a preconditioner that knows the shape of H but not its size."""
+        if not self.pairs:
+            return precondition(gradient)
         residual, weights = gradient.copy(), []
         for step, change, curvature in reversed(self.pairs):
             weights.append(np.vdot(step, residual) / curvature)
             residual -= weights[-1] * change
         solution = precondition(residual)
-        if rescale and self.pairs:
+        if rescale:
             _, change, curvature = self.pairs[-1]
             solution *= curvature / max(float(np.vdot(change, precondition(change))), 1e-300)
         for (step, change, curvature), weight in zip(self.pairs, reversed(weights), strict=True):

@@ -56,13 +56,13 @@ class Costs:
     def sample_size(self, tol: float) -> int:
         """The number of rows to measure curvature on that should finish soonest. It may be all of them."""
         source = self.objective.source
+        if not self.objective.large:
+            return source.rows
         outputs, width = self.objective.shape
         quadratic = self.objective.loss.quadratic
         builds = 1 if quadratic else 3
         whole = self.one_pass(source.rows)
         best = (builds + (not quadratic)) * self.whitening(source.rows) + (2 if quadratic else 7) * whole, source.rows
-        if not self.objective.large:
-            return source.rows
         dimension = width * max(1, outputs / 2)
         # A sample is a copy, and may grow to twice this size when it is drawn by importance.
         size = min(source.rows / 7, max(source.spare_bytes / (32 * self._per_row), 8 * dimension))

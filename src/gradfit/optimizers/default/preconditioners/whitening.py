@@ -41,7 +41,7 @@ class Whitening:
         self.noise = noise = _RANK_CUT**2 * diagonal + np.maximum(printed, (2 * EPSILON) ** 2 * size)
 
         free = _without_common_shift(free, diagonal.reshape(objective.shape), objective.ridge).ravel()
-        usable = np.flatnonzero(free & (diagonal > noise + 1e-300))
+        [usable] = (free & (diagonal > noise + 1e-300)).nonzero()
         gram = matrix if len(usable) == len(matrix) else matrix[np.ix_(usable, usable)]
         kept, root = _factor(gram, (_WEAK * diagonal + noise)[usable])
         strong = usable[kept]
@@ -52,7 +52,7 @@ class Whitening:
             self.basis[:, strong] = root
 
         free[strong] = False
-        self.dropped = np.flatnonzero(free)
+        [self.dropped] = free.nonzero()
         self.null = np.zeros((len(self.dropped), len(matrix)))
         if len(self.dropped):
             self.null[np.arange(len(self.dropped)), self.dropped] = 1.0
@@ -61,7 +61,7 @@ class Whitening:
 
     def solve(self, gradient: Array) -> Array:
         """H⁻¹g, within the basis."""
-        return ((self.basis @ gradient.ravel()) @ self.basis).reshape(gradient.shape)
+        return self.basis.dot(gradient.ravel()).dot(self.basis).reshape(gradient.shape)
 
     def probes(self, count: int, rng: np.random.Generator) -> Array:
         """Directions along which a row's squared moves, times its curvature, sum to about its leverage."""
@@ -97,9 +97,10 @@ class Whitening:
 
 def _without_common_shift(free: Array, diagonal: Array, ridge: Array) -> Array:
     """Softmax can't see a change made to every class alike, so one class stays put in each unpenalised column."""
+    if len(diagonal) == 1:
+        return free.copy()
     free = np.broadcast_to(free, diagonal.shape).copy()
-    if len(diagonal) > 1:
-        free[diagonal[:, 0].argmax()] &= ~(free.all(axis=0) & (ridge == 0))
+    free[diagonal[:, 0].argmax()] &= ~(free.all(axis=0) & (ridge == 0))
     return free
 
 

@@ -80,7 +80,7 @@ class Examiner:
             return newton
         excess = max(found.excess, whole.excess)
         self.converged = excess <= goal
-        return replace(step, excess=excess) if self.converged else step
+        return Step(step.direction, step.slope, excess, step.signs) if self.converged else step
 
     def _examine_wide(self, metric: WideMetric, point: Point, step: Step, goal: float) -> Step:
         """A diagonal's estimate can be far too small. Trust the L2 penalty's bound, or else solve for Newton's step."""
