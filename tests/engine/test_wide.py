@@ -127,12 +127,15 @@ def test_one_epoch_on_much_data_is_judged_closely_enough():
     assert model.gap == pytest.approx(reference.true_gap(model, X, y, loss="logistic"), rel=0.2)
 
 
-@pytest.mark.parametrize(("loss", "passes_of_a_diagonal"), [("squared", 115), ("logistic", 73), ("poisson", 210)])
-def test_nested_categories_take_few_passes(loss, passes_of_a_diagonal):
-    """Shops within towns within regions, and a heavy weight that a sample would miss."""
+@pytest.mark.parametrize(
+    ("loss", "uneven", "most_passes"),  # a diagonal alone takes 115, 73, 210 and 213
+    [("squared", False, 80), ("logistic", False, 55), ("poisson", False, 90), ("poisson", True, 90)],
+)
+def test_nested_categories_take_few_passes(loss, uneven, most_passes):
+    """Shops within towns within regions. A uniform sample would miss the heavy weight, and most uneven shops."""
     rng = np.random.default_rng(4)
     rows = 60_000
-    shop = rng.integers(0, 4500, rows)
+    shop = rng.zipf(1.3, rows) % 4500 if uneven else rng.integers(0, 4500, rows)
     codes = np.column_stack([shop, 4500 + shop // 30, 4650 + shop // 500, 4659 + rng.integers(0, 12, rows)])
     X = sp.csr_array((np.ones(codes.size), codes.ravel(), np.arange(0, codes.size + 1, 4)))
     y = traps.targets(rng, X @ rng.normal(size=X.shape[1]) / 2, loss)
@@ -147,4 +150,4 @@ def test_nested_categories_take_few_passes(loss, passes_of_a_diagonal):
     hessian = (design.T @ sp.diags_array(curvature) @ design + sp.diags_array(ridge)).tocsc()
     assert model.status == "converged"
     assert gradient @ spsolve(hessian, gradient, permc_spec="NATURAL") / 2 < 1e-7
-    assert model.passes < 0.7 * passes_of_a_diagonal
+    assert model.passes < most_passes

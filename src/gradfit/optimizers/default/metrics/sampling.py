@@ -9,7 +9,7 @@ import numpy as np
 from gradfit.arrays import Array, to_host
 from gradfit.blocks.tile import Tile
 from gradfit.objective import Objective
-from gradfit.objective.curvature import LossCurvature, relative_moves
+from gradfit.objective.curvature import Hessian, LossCurvature, RowCurvature, relative_moves
 from gradfit.optimizers.default.preconditioners.whitening import Whitening
 from gradfit.sources.samples import reweighted_rows
 
@@ -85,6 +85,17 @@ def importance_sample(
     return replace(_gather(objective, rows, chance), searched=searched, by_importance=True)
 
 
+def rare_column_sample(hessian: Hessian, diagonal: Array, size: int, rng: np.random.Generator) -> Sample:
+    """One pass that favours the rows which hold much of some column's curvature, given as the Hessian's diagonal."""
+    objective = hessian.objective
+    shares = np.where(objective.free & (diagonal > 1e-300), 1 / diagonal, 0.0)
+    total = float((diagonal - objective.ridge) @ shares) * objective.total_weight
+    arguments = hessian.curvature, shares * (0.7 * size / (total + 1e-300)), 0.3 * size / objective.source.rows
+    drawn = objective.over_tiles(_draw_by_columns, *arguments, int(rng.integers(1 << 62)))
+    rows, chance = (np.concatenate(part) for part in zip(*drawn, strict=True))
+    return _gather(objective, rows, np.minimum(chance, 1.0))
+
+
 def is_thin(sample: Sample, whitening: Whitening, rng: np.random.Generator) -> bool:
     """Whether some direction rests on no rows, or on a few that were drawn by luck."""
     if sample.chance is None:
@@ -122,6 +133,17 @@ def _draw(
     if len(probes):
         chance += rates[1] * leverage(tile.weighted(curvature.floored(value, slope, h)), tile.dot(probes)).sum(axis=0)
     chance += rates[0] if tile.weights is None else rates[0] * (tile.weights > 0)
+    return _drawn(tile, chance, seed)
+
+
+def _draw_by_columns(
+    tile: Tile, curvature: RowCurvature, shares: Array, least: float, seed: int
+) -> list[tuple[Array, Array]]:
+    return _drawn(tile, least + curvature.at(tile)[0] * tile.row_squares(shares), seed)
+
+
+def _drawn(tile: Tile, chance: Array, seed: int) -> list[tuple[Array, Array]]:
+    """The indices of the rows that are drawn, and their chances."""
     # Written so that a row which overflowed to NaN is drawn.
     drawn = np.flatnonzero(~(tile.xp.random.default_rng([seed, tile.block.first]).random(tile.rows) >= chance))
     return [(tile.block.first + to_host(drawn), np.fmin(to_host(chance[drawn]), np.inf))]

@@ -9,13 +9,14 @@ from gradfit.objective import Point
 from gradfit.optimizers.default.metrics.base import Metric
 from gradfit.optimizers.default.metrics.gram import GramMetric
 from gradfit.optimizers.default.metrics.plan import Plan
-from gradfit.optimizers.default.metrics.sampling import Sample, uniform_sample
+from gradfit.optimizers.default.metrics.sampling import Sample, rare_column_sample, uniform_sample
 from gradfit.optimizers.default.preconditioners.diagonal import Diagonal
 from gradfit.optimizers.default.preconditioners.row_space import MAX_ROWS, RowSpace
 from gradfit.optimizers.default.preconditioners.two_level import TwoLevel
 from gradfit.optimizers.default.steps import Memory, Step
 
 _FAIR_TRIAL = 30  # steps that a diagonal gets, beyond the cost of what would replace it
+_UNIFORM_TRIAL = 15  # steps after which a uniform sample is suspected of lacking the rare columns' rows
 
 
 class WideMetric(Metric):
@@ -24,10 +25,12 @@ class WideMetric(Metric):
 
     def __init__(self, plan: Plan, rng: np.random.Generator) -> None:
         super().__init__(plan, rng, Sample(plan.objective))
-        self._head, rows = plan.costs.two_levels()
-        self._head_sample = uniform_sample(self.objective, rows, rng).objective if self._head else None
+        self._head, self._head_rows = plan.costs.two_levels()
+        self._head_sample = uniform_sample(self.objective, self._head_rows, rng) if self._head else None
         self._earlier: Diagonal | None = None
-        self._by_rows = False
+        # On a quadratic the row space is exact, and is measured once. Without a penalty, it would move the answer.
+        settles_it = self.objective.loss.quadratic and not self.objective.unpenalised[1:].any()
+        self._by_rows = settles_it and self._row_space_cost < _FAIR_TRIAL
         self._early_gap = 1.0
 
     def measure(self, theta: Array) -> None:
@@ -35,7 +38,9 @@ class WideMetric(Metric):
         if self._by_rows:
             self.memory, self.preconditioner = Memory(), RowSpace(hessian)
         elif self._head_sample:
-            self.preconditioner = TwoLevel(hessian, self._earlier, self._head_sample, self._head)
+            if self._earlier and self.steps >= _UNIFORM_TRIAL:
+                self._head_sample = rare_column_sample(hessian, Diagonal(hessian).diagonal, self._head_rows, self.rng)
+            self.preconditioner = TwoLevel(hessian, self._earlier, self._head_sample.objective, self._head)
         else:
             self.preconditioner = Diagonal(hessian, self._earlier)
         self._earlier, self.rescales = self.preconditioner, not isinstance(self.preconditioner, TwoLevel)
@@ -52,6 +57,8 @@ class WideMetric(Metric):
             successor.damping = self.damping
             successor.measure(point.theta)
             return successor
+        elif self._head and self._measured_at < _UNIFORM_TRIAL <= self.steps:
+            self.memory = Memory()
         elif self.is_fresh(point) or not self._is_due():
             return None
         self.measure(point.theta)

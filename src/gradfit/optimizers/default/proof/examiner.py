@@ -10,6 +10,7 @@ from gradfit.objective import Objective, Point
 from gradfit.objective.curvature import LEAST_DAMPING, Hessian, LossCurvature
 from gradfit.optimizers.default import lasso
 from gradfit.optimizers.default.metrics import GramMetric, WideMetric
+from gradfit.optimizers.default.preconditioners.two_level import TwoLevel
 from gradfit.optimizers.default.preconditioners.whitening import Whitening
 from gradfit.optimizers.default.proof.audit import Audit, audit
 from gradfit.optimizers.default.proof.separation import Escape, find_escape, separating_columns, separating_iterate
@@ -104,7 +105,9 @@ class Examiner:
         curvature = LossCurvature(objective.loss, point.theta)
         cut = 1e-4 if objective.unpenalised[1:].any() else 1e-2
         limit = 200 + metric.steps
-        solution, passes = diagonal.newton(Hessian(objective, curvature), gradient, moving, cut, limit)
+        if isinstance(diagonal, TwoLevel) and not metric.is_fresh(point):
+            metric.measure(point.theta)  # out of date, it can be far worse than a plain diagonal
+        solution, passes = metric.preconditioner.newton(Hessian(objective, curvature), gradient, moving, cut, limit)
         newton = Step.downhill(gradient, solution, signs if objective.has_lasso else None)
         metric.steps += passes
         # With no leverages to go by, any row that fades must be negligible along the step itself.
