@@ -83,10 +83,13 @@ class Hessian:
     def matrix(self) -> Array:
         objective = self.objective
         outputs, width = objective.shape
-        size = outputs * width
-        matrix = objective.over_tiles(_gram, self.curvature, vectors=outputs, result_size=size * width)
+        matrix = objective.over_tiles(_gram, self.curvature, vectors=outputs, result_size=outputs * width * width)
         matrix /= objective.total_weight
-        matrix.flat[:: size + 1] = matrix.diagonal().reshape(outputs, width) + objective.ridge
+        return self.with_ridge(matrix)
+
+    def with_ridge(self, matrix: Array) -> Array:
+        """Adds the L2 term in place."""
+        matrix.flat[:: len(matrix) + 1] = matrix.diagonal().reshape(self.objective.shape) + self.objective.ridge
         return matrix
 
     def times(self, directions: Array) -> Array:

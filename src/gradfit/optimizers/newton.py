@@ -83,7 +83,7 @@ class _KnownHessian(Hessian):
     root: Array | None
 
     def matrix(self) -> Array:
-        return self.known + np.diag(np.tile(self.objective.ridge, self.objective.shape[0]))
+        return self.with_ridge(self.known.copy())
 
     def margins(self) -> tuple[Array, Array]:
         return self.known[0], self.known[1]

@@ -10,11 +10,12 @@ from gradfit.optimizers.default.preconditioners.diagonal import Diagonal
 from gradfit.optimizers.default.steps import Memory, Step
 
 _JITTER = 1e-12  # of the diagonal; it turns an aliased direction into a long step, which ends at the first 0
+_LENGTH_POWERS = np.linspace(1.0, 0.0, 8)[:, None]
 
 
 def least_subgradient(theta: Array, gradient: Array, lasso: Array) -> Array:
     """The subgradient nearest to 0. It is 0 exactly where the optimality conditions hold."""
-    return gradient + np.where(theta == 0, -np.clip(gradient, -lasso, lasso), lasso * np.sign(theta))
+    return gradient + np.where(theta == 0, np.minimum(np.maximum(-gradient, -lasso), lasso), lasso * np.sign(theta))
 
 
 def orthant(objective: Objective, point: Point) -> tuple[Array, Array, Array]:
@@ -35,8 +36,8 @@ def orthant_step(objective: Objective, point: Point, diagonal: Diagonal, memory:
 def proximal_newton_step(objective: Objective, point: Point, hessian: Array, rank: int) -> tuple[Step, Array]:
     """The step to the minimum of the quadratic model plus the L1 term, and the model's least subgradient there."""
     theta, gradient = point.theta.ravel(), point.gradient.ravel()
-    lasso = np.tile(objective.lasso, len(point.theta))
-    free = np.tile(objective.free, len(point.theta)) & (hessian.diagonal() > 0)
+    lasso = np.concatenate([objective.lasso] * len(point.theta))
+    free = (objective.free & (hessian.diagonal() > 0).reshape(objective.shape)).ravel()
     found = _minimise_model(hessian, rank, gradient, theta, lasso, free)
     found[~free & (lasso > 0)] = 0.0
     move = found - theta
@@ -50,27 +51,31 @@ def proximal_newton_step(objective: Objective, point: Point, hessian: Array, ran
 def _minimise_model(hessian: Array, rank: int, gradient: Array, theta: Array, lasso: Array, free: Array) -> Array:
     """An active-set method that lets many coefficients enter or leave at once. Its solves are of the active size."""
     x, diagonal = theta.copy(), hessian.diagonal()
-    settled, shed = False, len(x)
+    settled, shed, penalised = False, len(x), lasso > 0
     for _ in range(100 + 4 * len(x)):
         slope = gradient + hessian @ (x - theta)
         subgradient = least_subgradient(x, slope, lasso)
-        active = free & ((x != 0) | (lasso == 0))
-        waiting = np.flatnonzero(free & ~active & (abs(subgradient) > 1e-12 * lasso))
+        resting = (x == 0) & penalised
+        [active], [waiting] = (
+            (free & ~resting).nonzero(),
+            (free & resting & (abs(subgradient) > 1e-12 * lasso)).nonzero(),
+        )
         if settled and not len(waiting):
             break
         # More active coefficients than the rank can only undo one another, a step at a time.
-        room = max(int(settled), min(max(10, active.sum()), rank - active.sum())) if settled or shed > 1 else 0
-        keenest = np.argsort(-(subgradient[waiting] ** 2) / diagonal[waiting])[:room]
-        moving = np.concatenate([np.flatnonzero(active), waiting[keenest]])
-        signs = np.sign(np.where(x == 0, -subgradient, x)) * (lasso > 0)
+        room = max(int(settled), min(max(10, len(active)), rank - len(active))) if settled or shed > 1 else 0
+        keenest = (-(subgradient[waiting] ** 2) / diagonal[waiting]).argsort()[:room]
+        moving = np.concatenate([active, waiting[keenest]])
+        signs = np.sign(np.where(resting, -subgradient, x)) * penalised
         while True:
-            block = hessian[np.ix_(moving, moving)] + np.diag(_JITTER * diagonal[moving])
+            block = hessian[moving[:, None], moving]
+            block.flat[:: len(moving) + 1] *= 1 + _JITTER
             move = -np.linalg.solve(block, subgradient[moving])
             backward = (x[moving] == 0) & (move * signs[moving] < 0)
             if not backward.any():
                 break
             moving = moving[~backward]
-        if settled and len(moving) == active.sum():
+        if settled and len(moving) == len(active):
             break
 
         start = x[moving]
@@ -81,7 +86,7 @@ def _minimise_model(hessian: Array, rank: int, gradient: Array, theta: Array, la
             continue
         # The first zero is sure to be an improvement. Going further and clipping is often a larger one.
         reach = np.where(crossing, -start / move, np.inf)
-        lengths = np.geomspace(max(reach.min(), 1e-300), 1.0, 8)[:, None]
+        lengths = max(reach.min(), 1e-300) ** _LENGTH_POWERS
         lengths[0] = reach.min()
         moves = np.where(lengths >= reach, -start, lengths * move)
         changes = moves @ subgradient[moving] + 0.5 * ((moves @ block) * moves).sum(axis=1)
