@@ -167,3 +167,12 @@ def test_the_last_tiny_step_never_undoes_a_fit_that_is_flat_in_some_direction():
         assert model.metrics["log_loss"] == pytest.approx(model.objective, rel=1e-9)
         best = reference.value(reference.optimum(X, y, "softmax"), X, y, "softmax")
         assert model.objective == pytest.approx(best, rel=1e-7)
+
+
+@pytest.mark.filterwarnings("ignore::gradfit.ConvergenceWarning")
+@pytest.mark.parametrize("trap", ["plain", "rare_flag_of_one_outcome", "twins_differing_on_one_outcome"])
+def test_a_loose_tolerance_still_tells_whether_there_is_an_optimum(trap):
+    problem = traps.make(trap, 400, "logistic")
+    X, y = problem["X"], problem["y"]
+    expected = "converged" if reference.has_optimum(X, y, "logistic") else "no_optimum"
+    assert gradfit.fit(X, y, tol=0.03).status == expected

@@ -33,11 +33,12 @@ def test_least_squares_on_many_levels_matches_a_direct_solve(levels):
     assert np.mean((model.predict(X) - y) ** 2) == pytest.approx(np.mean(residual**2), rel=1e-8)
 
 
+@pytest.mark.parametrize("tol", [1e-8, 0.03])
 @pytest.mark.parametrize("loss", ["logistic", "poisson"])
-def test_levels_without_events_have_no_optimum(levels, loss):
+def test_levels_without_events_have_no_optimum(levels, loss, tol):
     X, z = levels
     y = traps.targets(np.random.default_rng(1), z, loss)
-    model = gradfit.fit(X, y, loss=loss)
+    model = gradfit.fit(X, y, loss=loss, tol=tol)
     events, counts = X.T @ y, X.sum(axis=0)
     one_sided = (events == 0) | (events == counts) & (loss == "logistic")
     assert model.status == "no_optimum"

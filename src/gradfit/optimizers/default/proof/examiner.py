@@ -18,6 +18,7 @@ from gradfit.optimizers.default.steps import Step
 from gradfit.optimizers.default.walk import Walk
 
 _PATIENCE = 200  # points; an infimum can be slow to approach, so after these a simple cause is looked for
+_CLOSE = 1e-6  # of the null value; with more excess than this, rows fade along a step even if there is an optimum
 
 
 class Examiner:
@@ -28,6 +29,8 @@ class Examiner:
         self.converged = False
         self.escape: Escape | None = None
         self._reviews = self._next_exact_solve = 0
+        self._tried_columns = False
+        self._close = 0.0  # the excess from which an escape is worth seeking
 
     @property
     def settled(self) -> bool:
@@ -47,7 +50,7 @@ class Examiner:
             near |= walk.slow and excess <= max(walk.tol, 1e-9) * self._null_value
         if not near or self.escape:
             return
-        metric = walk.metric
+        metric, self._close = walk.metric, max(_CLOSE * self._null_value, walk.rounding)
         if metric.damping > LEAST_DAMPING:
             metric.damping = LEAST_DAMPING
             metric.measure(point.theta)
@@ -59,8 +62,8 @@ class Examiner:
 
     def last_resort(self) -> None:
         """For a walk that gets nowhere: look for an escape that needs no iterate."""
-        if self.objective.may_lack_optimum and not self.settled:
-            self.escape = separating_columns(self.objective)
+        if self.objective.may_lack_optimum and not (self.settled or self._tried_columns):
+            self.escape, self._tried_columns = separating_columns(self.objective), True
 
     def _examine(self, metric: GramMetric, point: Point, step: Step, goal: float) -> Step:
         objective, whitening = self.objective, metric.preconditioner
@@ -77,7 +80,8 @@ class Examiner:
             metric.measure(point.theta)
             return self._examine(metric, point, metric.step(point), goal)
         if not found.sound:
-            self._seek_escape(metric.sample.objective, point, whole, wide=False)
+            if whole.excess <= self._close:
+                self._seek_escape(metric.sample.objective, point, whole, wide=False)
             return newton
         excess = max(found.excess, whole.excess)
         self.converged = excess <= goal
@@ -97,6 +101,9 @@ class Examiner:
         if bound <= 300 * goal or metric.steps < self._next_exact_solve:
             return step
         if step.excess > 0.1 * goal and not objective.may_lack_optimum:
+            return step
+        if objective.may_lack_optimum and step.excess > self._close:
+            self.last_resort()
             return step
         self._next_exact_solve = metric.steps + max(3, metric.steps // 8)
         if self._seek_escape(objective, point, step, wide=True):
