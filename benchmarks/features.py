@@ -5,8 +5,11 @@ Usage: python benchmarks/features.py [NAME ...]
 
 import math
 import sys
+import tempfile
 import warnings
+from functools import partial
 
+import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -107,14 +110,55 @@ def cross_validation():
 
 
 @case
+def penalties():
+    for title, problem, peer, penalty in (
+        ("lasso, diabetes", problems.diabetes(), sk.Lasso(1.0), {"l1": 1.0}),
+        ("lasso by cross-validation, diabetes", problems.diabetes(), sk.LassoCV(), {"l1": "auto"}),
+        ("ridge, 200 x 5,000", few := problems.dense("squared", 200, 5000, 0.5, 10), sk.Ridge(20.0), {"l2": 0.1}),
+        ("lasso, 200 x 5,000", few, sk.Lasso(0.1), {"l1": 0.1}),
+        ("lasso by cross-validation, the same", few, sk.LassoCV(), {"l1": "auto"}),
+        ("lasso, 200k x 100", problems.dense("squared", 200_000, 100, 0.5, 30), sk.Lasso(0.02), {"l1": 0.02}),
+        ("l2 by cross-validation, tf-idf 20k", problems.text(20_000), sk.LogisticRegressionCV(), {"l2": "auto"}),
+    ):
+        ours = partial(gradfit.fit, problem.X, problem.y, **penalty)
+        yield title, ours, type(peer).__name__, partial(peer.fit, problem.X, problem.y)
+
+
+@case
+def chunks():
+    problem = problems.dense("logistic", 100_000, 50, 0.5)
+
+    def learn(make, size):
+        model = make()
+        for start in range(0, min(len(problem.y), 200 * size), size):
+            model.partial_fit(problem.X[start : start + size], problem.y[start : start + size], classes=[0, 1])
+
+    for size in (100, 10_000):
+        theirs = partial(learn, partial(sk.SGDClassifier, "log_loss"), size)
+        yield f"partial_fit, chunks of {size:,} x 50", partial(learn, gradfit.Classifier, size), "SGDClassifier", theirs
+
+
+@case
+def files():
+    problem = problems.text(20_000)
+    ours, theirs = gradfit.fit(problem.X, problem.y, l2=problem.l2), sk.LogisticRegression().fit(problem.X, problem.y)
+    with tempfile.TemporaryDirectory() as folder:
+        own, other = f"{folder}/model.json", f"{folder}/model.pkl"
+        yield "save 50,000 coefficients", partial(ours.save, own), "joblib", partial(joblib.dump, theirs, other)
+        yield "load them", partial(gradfit.load, own), "joblib", partial(joblib.load, other)
+
+
+@case
 def epochs():
     peer = sk.SGDClassifier("log_loss", max_iter=1, tol=None, learning_rate="constant", eta0=0.001, alpha=1e-6)
     for title, problem in (("1M x 100", problems.dense("logistic")), ("tf-idf", problems.text())):
-        for rule in (gradfit.GD, gradfit.Adam) if title != "tf-idf" else (gradfit.GD,):
-            optimizer = rule(lr=0.001, batch_size=1, epochs=1, scale=False)
+        rules = gradfit.GD, gradfit.Momentum, gradfit.Adagrad, gradfit.RMSProp, gradfit.Adam
+        # Adam moves every coefficient at every step, and so do the other adaptive rules under an L2 penalty.
+        for rule in rules[:4] if title == "tf-idf" else rules:
+            optimizer, l2 = rule(lr=0.001, batch_size=1, epochs=1, scale=False), 1e-6 * rule.linear
             yield (
                 f"one shuffled {rule.__name__} epoch, {title}",
-                lambda: gradfit.fit(problem.X, problem.y, l2=1e-6, optimizer=optimizer),  # noqa: B023
+                lambda: gradfit.fit(problem.X, problem.y, l2=l2, optimizer=optimizer),  # noqa: B023
                 "SGDClassifier",
                 lambda: peer.fit(problem.X, problem.y),  # noqa: B023
             )
@@ -165,4 +209,4 @@ if __name__ == "__main__":
         for title, ours, peer, theirs in CASES[name]():
             ours()  # compiles
             took, peer_took = best_of(ours, budget=1), best_of(theirs, budget=1)
-            print(f"{title:<38}{took:>9.4f} s   {peer:<22}{peer_took:>9.4f} s{peer_took / took:>8.1f}x", flush=True)
+            print(f"{title:<40}{took:>9.4f} s   {peer:<22}{peer_took:>9.4f} s{peer_took / took:>8.1f}x", flush=True)
