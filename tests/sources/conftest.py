@@ -3,8 +3,6 @@ import sys
 import pytest
 from sources import pretend_gpu
 
-from gradfit.blocks import cuda
-
 
 @pytest.fixture(scope="session")
 def cluster():
@@ -31,7 +29,6 @@ def cluster():
 @pytest.fixture
 def pretend_cupy(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", pretend_gpu.cupy)
-    monkeypatch.setattr(cuda, "can_fuse", lambda dense: False)  # it can't run CUDA C
     return pretend_gpu.cupy
 
 

@@ -92,7 +92,7 @@ def test_a_torch_tensor_is_not_copied(real_cupy):
     assert_optimal(model)
 
 
-def test_only_sums_and_a_sample_come_back(pretend_cupy):
+def test_only_sums_come_back(pretend_cupy):
     problem = traps.make("plain", 200_000, "logistic")
     rows, target = pretend_cupy.asarray(problem["X"]), pretend_cupy.asarray(problem["y"])
     vars(pretend_gpu.traffic).update(to_host=0, to_device=0)

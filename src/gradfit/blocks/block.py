@@ -47,10 +47,6 @@ class Block:
         """How many values of X it stores."""
         return self.dense.size + (0 if self.sparse is None else self.sparse.nnz)
 
-    @property
-    def row_data(self) -> tuple[Array, Array | None, Array | None]:
-        return self.y, self.weights, self.offset
-
     def slab(self, start: int, stop: int) -> Block:
         """A view of consecutive rows."""
         stop = min(stop, self.rows)

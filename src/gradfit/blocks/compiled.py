@@ -1,4 +1,4 @@
-"""Which kernels serve an array. Importing Numba is slow, so it waits until one is needed."""
+"""Whether kernels serve an array. Importing Numba is slow, so it waits until one is needed."""
 
 from typing import Any
 
@@ -8,11 +8,9 @@ from gradfit.arrays import Array
 
 
 def kernels_for(dense: Array) -> Any:
-    """The module with a ``fused_pass``, ``terms`` and ``standardised`` for it, or None if only array code will do."""
+    """The module of compiled passes, or None for an array on a GPU, where only array code will do."""
     if not isinstance(dense, np.ndarray):
-        from gradfit.blocks import cuda
-
-        return cuda if cuda.can_fuse(dense) else None
+        return None
     from gradfit.blocks import kernels
 
     return kernels

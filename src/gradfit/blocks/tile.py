@@ -113,7 +113,7 @@ class Tile:
     def terms(self, loss: Loss, z: Array, y: Array | None = None) -> tuple[Array, Array, Array]:
         """``loss.terms`` for these rows, or for those of them with the targets ``y``."""
         y = self.y if y is None else y
-        if not self._kernels or (len(z) > 1 and self.xp is not np):
+        if not self._kernels:
             return loss.terms(z, y)
         if len(z) > 1:
             return self._kernels.softmax_terms(z, y)

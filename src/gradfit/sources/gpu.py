@@ -27,7 +27,7 @@ def is_gpu_array(data: Any) -> bool:
 class GpuSource(Source):
     """One dense block. X keeps its own type, and its values are widened to float64 as they are used."""
 
-    speed = 200.0
+    speed = 25.0  # a guess from the bytes that a pass moves
 
     def __init__(self, block: Block) -> None:
         self.block = block
