@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import reference
+import scipy.sparse as sp
 import traps
 
 import gradfit
@@ -20,7 +21,7 @@ def solves(monkeypatch):
     """Treats any data as large, and lists the tolerances that the optimum is found to."""
     tols, real = [], judge.optimise
     monkeypatch.setattr(Objective, "large", True)
-    monkeypatch.setattr(judge, "optimise", lambda problem, tol, *rest: tols.append(tol) or real(problem, tol, *rest))
+    monkeypatch.setattr(judge, "optimise", lambda *args, **named: tols.append(args[1]) or real(*args, **named))
     return tols
 
 
@@ -108,3 +109,16 @@ def test_a_known_optimum_is_not_found_again(solves):
     outcome = follow(problem, rule, 1e-8, 0, None, None, optimise(problem, 1e-10, 0))
     assert not solves
     assert outcome.gap == pytest.approx(true_gap(model, X, y, 0.01), rel=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::gradfit.ConvergenceWarning")
+def test_an_unpenalised_epoch_on_many_levels_is_judged_without_a_long_proof(solves):
+    level = np.repeat(np.arange(5000), 4)
+    X, y = sp.csr_array((np.ones(len(level)), (np.arange(len(level)), level))), np.tile([0, 1, 1, 1], 5000)
+    epoch = {"intercept": False, "optimizer": GD(lr=0.1, batch_size=1, epochs=1, scale=False)}
+    optimum = 0.75 * np.log(4 / 3) + 0.25 * np.log(4)
+    model = gradfit.fit(X, y, **epoch)
+    assert model.status == "unfinished"
+    assert model.gap == pytest.approx(model.objective / optimum - 1, rel=0.1)
+    y[0] = 1
+    assert gradfit.fit(X, y, **epoch).escaping == ("x0",)

@@ -33,8 +33,12 @@ def optimise(
     start: Array | None = None,
     callback: Callback | None = None,
     every: int = 1,
+    proving: bool = True,
 ) -> tuple[Outcome, Verdict]:
-    """Run the default optimizer, from ``start`` in the data's units or else from the best constant."""
+    """Run the default optimizer, from ``start`` in the data's units or else from the best constant.
+
+    Unless ``proving``, "converged" may be only an estimate, so that status must not reach a user.
+    """
     objective, saturated = problem.objective, problem.targets.saturated
     began, passes_before = perf_counter(), objective.meter.passes
     recorder = Recorder(objective.shape[0] * objective.shape[1])
@@ -60,7 +64,7 @@ def optimise(
         if np.isfinite(given_value := objective.evaluate(given).value):
             theta, value = given, given_value
     record(0, theta, value)
-    run = descent(objective, theta, null_value, tol, np.random.default_rng(seed))
+    run = descent(objective, theta, null_value, tol, np.random.default_rng(seed), proving)
     step = 0
     for step, point in enumerate(run, 1):
         record(step, point.theta, point.value)

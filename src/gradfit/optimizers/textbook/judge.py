@@ -11,6 +11,7 @@ from gradfit.objective import Point
 from gradfit.objective.curvature import Hessian, UnitCurvature
 from gradfit.objective.problem import Problem
 from gradfit.optimizers.default.descent import Verdict
+from gradfit.optimizers.default.metrics.plan import Plan
 from gradfit.optimizers.default.walk import LEAST_TOL
 from gradfit.optimizers.driver import optimise
 from gradfit.optimizers.outcome import Outcome
@@ -38,13 +39,16 @@ class Judge:
             and objective.loss.largest_curvature is not None
             and not objective.may_lack_optimum
         )
+        self._proof_is_slow = self.brief and objective.may_lack_optimum and not Plan(objective, tol).gram_is_possible
         self.ceiling = np.inf
 
     def solution(self, near: float = np.inf) -> Solution:
         """The optimum, found closely enough to tell whether the value ``near`` is within tol of it."""
         while self._solution is None or (self._tols and near < self._within_tol + 3 * self._solution[1].excess):
             start = self._solution[0].parameters if self._solution else None
-            self._solution = optimise(self.problem, self._tols.pop(0), self._seed, start)
+            # A rough optimum serves only to show that a run is short of it, which needs no proof.
+            proving = bool(self._solution) or not self._proof_is_slow
+            self._solution = optimise(self.problem, self._tols.pop(0), self._seed, start, proving=proving)
         return self._solution
 
     def good_enough(self, value: float, point: Point | None) -> float:

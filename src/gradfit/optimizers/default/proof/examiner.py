@@ -96,7 +96,8 @@ class Examiner:
             self.converged = True
             return replace(step, excess=bound)
         if not self._proving and step.excess <= 0.1 * goal:
-            self.converged = True
+            self.last_resort()
+            self.converged = not self.escape
             return step
         if bound <= 300 * goal or metric.steps < self._next_exact_solve:
             return step
