@@ -176,3 +176,17 @@ def test_a_loose_tolerance_still_tells_whether_there_is_an_optimum(trap):
     X, y = problem["X"], problem["y"]
     expected = "converged" if reference.has_optimum(X, y, "logistic") else "no_optimum"
     assert gradfit.fit(X, y, tol=0.03).status == expected
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_hard_margin_is_found(seed):
+    """Separable rows under a slight penalty, where each step runs into a row that had no curvature."""
+    rng = np.random.default_rng(seed)
+    X, sign = rng.normal(size=(60, 80)) * 10.0 ** rng.integers(-3, 4, 80), rng.choice([-1.0, 1.0], 60)
+    model = gradfit.fit(X, sign, loss="squared_hinge", l2=1e-6)
+    assert model.status == "converged"
+    # At the optimum, it is twice the least-squares fit of the rows inside the margin.
+    inside = sign * model.decision_function(X) < 1
+    rows = {"X": X[inside], "y": sign[inside], "loss": "squared", "l2": 1e-6 * 60 / (2 * inside.sum())}
+    least = reference.value(reference.optimum(**rows), **rows) * 2 * inside.mean()
+    assert model.objective == pytest.approx(least, rel=1e-7)

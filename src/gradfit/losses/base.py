@@ -22,6 +22,7 @@ class Loss:
     classifies: ClassVar[bool] = False  # targets are then class codes: 0, 1, ...
     quadratic: ClassVar[bool] = False
     can_escape: ClassVar[bool] = False  # whether it can fall for ever; see margins
+    goes_flat: ClassVar[bool] = False  # whether a well-fitted row has no curvature at all, until it passes a kink
     largest_curvature: ClassVar[float | None] = 1.0  # None if unbounded
     score_unit: ClassVar[float] = 1.0  # scores are rounded as if they were at least this large
 

@@ -44,6 +44,7 @@ class SquaredHinge(Loss):
 
     name = "squared_hinge"
     classifies = True
+    goes_flat = True
     largest_curvature = 2.0
 
     @staticmethod

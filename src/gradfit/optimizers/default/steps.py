@@ -11,6 +11,8 @@ import numpy as np
 from gradfit.arrays import Array
 from gradfit.objective import Objective, Point
 
+_KINK_TRIES = 40
+
 
 @dataclass(frozen=True, eq=False)
 class Step:
@@ -89,13 +91,26 @@ def backtrack(
     A rise of ``noise`` or less is rounding error.
     """
     length, least_ratio, slope = 1.0, 0.1, min(step.slope, 0.0)
+    kink_tries = _KINK_TRIES if objective.loss.goes_flat else 0
     while length >= shortest:
         trial = objective.evaluate(step.taken(point.theta, length))
         rise = trial.value - point.value
         if rise <= 1e-4 * length * slope + noise:
             return trial, length
+        if kink_tries and least_ratio < (ratio := _past_kink(objective, point, trial, slope * length)) < 1:
+            length, kink_tries = length * ratio, kink_tries - 1
+            continue
         # The lowest point of the parabola through what is known, unless an overflow makes that absurdly near.
         ratio = -0.5 * slope * length / (rise - slope * length)
         length *= min(0.5, max(ratio, least_ratio))
         least_ratio *= 0.3
     return None, length
+
+
+def _past_kink(objective: Objective, point: Point, trial: Point, slope: float) -> float:
+    """The share of the way to the trial at which a straight line that bends into a parabola would be lowest.
+
+    Stopping short of the kink would leave the row that blocks the way without curvature, to block the next step too.
+    """
+    end_slope = np.vdot(trial.gradient + objective.lasso * np.sign(trial.theta), trial.theta - point.theta)
+    return float(1 - 2 * (trial.value - point.value - slope) * end_slope / (end_slope - slope) ** 2)
