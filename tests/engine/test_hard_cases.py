@@ -190,3 +190,13 @@ def test_a_hard_margin_is_found(seed):
     rows = {"X": X[inside], "y": sign[inside], "loss": "squared", "l2": 1e-6 * 60 / (2 * inside.sum())}
     least = reference.value(reference.optimum(**rows), **rows) * 2 * inside.mean()
     assert model.objective == pytest.approx(least, rel=1e-7)
+
+
+def test_a_lasso_softmax_on_few_rows_keeps_its_curvature_fresh():
+    rng = np.random.default_rng(0)
+    X, y, l1 = 100 * rng.normal(size=(40, 300)), rng.integers(0, 3, 40), 1e-3
+    model = gradfit.fit(X, y, loss="softmax", l1=l1)
+    gradient = (model.predict_proba(X) - np.eye(3)[y]).T @ X / 40
+    assert (model.status, len(model.history) < 60) == ("converged", True)
+    assert abs(gradient).max() < 1.0001 * l1
+    np.testing.assert_allclose(gradient[model.coef != 0], -l1 * np.sign(model.coef[model.coef != 0]), rtol=1e-4)

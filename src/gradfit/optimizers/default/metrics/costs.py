@@ -38,6 +38,11 @@ class Costs:
         factoring = factorisations * (outputs * width) ** 3 / _FLOPS_PER_UNIT
         return 2 * self.one_pass(rows) + rows * gram / self.objective.source.speed + factoring
 
+    def gram_step(self) -> float:
+        """Under an L1 penalty, a step also corrects the Gram matrix and solves with it many times."""
+        outputs, width = self.objective.shape
+        return self.one_pass(self.objective.source.rows) + 100 * (outputs * width) ** 2 * self.objective.has_lasso
+
     def row_space(self) -> float:
         source = self.objective.source
         speed = 1 if self._per_row < source.columns else _FLOPS_PER_UNIT

@@ -29,6 +29,7 @@ class GramMetric(Metric):
         # A sample with few rows to a column gets the size of the curvature wrong.
         self.rescales = self.sample.is_partial and plan.sample_size < 20 * plan.parameters
         self.draws = self._drawn_at = 0
+        self._cost_in_steps = plan.costs.whitening(plan.sample_size) / plan.costs.gram_step()
         if plan.gram_cost < 3:
             self._short_step = 0.3
 
@@ -56,7 +57,7 @@ class GramMetric(Metric):
             self.sample = importance_sample(self.objective, size, self.sample, self.preconditioner, theta, self.rng)
 
     def improved(self, point: Point, step: Step) -> Metric | None:
-        cost = self.plan.gram_cost
+        cost = self._cost_in_steps
         if self.sample.is_partial and self.steps - self._drawn_at >= 8 + 2 * cost:
             self.redraw(point.theta)
         elif not self.is_fresh(point) and self.steps - self._measured_at >= cost / 4 and self._has_drifted(point, step):
