@@ -18,6 +18,7 @@ from gradfit.optimizers.default.steps import Step
 from gradfit.optimizers.default.walk import Walk
 
 _PATIENCE = 200  # points; an infimum can be slow to approach, so after these a simple cause is looked for
+_SEARCHES = 3  # failed ones, after which it is looked for too
 _CLOSE = 1e-6  # of the null value; with more excess than this, rows fade along a step even if there is an optimum
 
 
@@ -28,7 +29,7 @@ class Examiner:
         self.objective, self._null_value, self._proving = objective, null_value, proving
         self.converged = False
         self.escape: Escape | None = None
-        self._reviews = self._next_exact_solve = 0
+        self._reviews = self._searches = self._next_exact_solve = 0
         self._tried_columns = False
         self._close = 0.0  # the excess from which an escape is worth seeking
 
@@ -129,6 +130,9 @@ class Examiner:
     def _seek_escape(self, sampled: Objective, point: Point, step: Step, wide: bool) -> Escape | None:
         if self.objective.may_lack_optimum:
             self.escape = find_escape(self.objective, sampled, point.theta, step.direction, wide)
+            self._searches += 1
+            if self._searches == _SEARCHES:
+                self.last_resort()
         return self.escape
 
 
