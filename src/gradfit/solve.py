@@ -135,4 +135,4 @@ def _model(dataset: Dataset, settings: Settings, problem: Problem, outcome: Outc
 
 
 def _as_given(strengths: Array) -> float | Array:
-    return strengths if np.count_nonzero(strengths != strengths[:1]) else sum(strengths[:1].tolist(), 0.0)
+    return float(strengths.max(initial=0.0)) if (strengths == strengths[:1]).all() else strengths

@@ -43,8 +43,8 @@ def listed(items: Sequence[str], most: int = _MOST_LISTED) -> str:
 
 def named(names: Sequence[str]) -> str:
     """Users' names within a sentence: 'a', 'b' and 'c'."""
-    quoted = [*map(shown, names)]
-    return listed([*quoted[:-2], " and ".join(quoted[-2:])] if len(names) <= _MOST_LISTED else quoted)
+    quoted, rest = [*map(shown, names[:_MOST_LISTED])], names[_MOST_LISTED:]
+    return listed([*quoted, *rest] if rest else [*quoted[:-2], " and ".join(quoted[-2:])])
 
 
 def counted(count: int, noun: str) -> str:

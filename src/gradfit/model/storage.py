@@ -54,6 +54,7 @@ def _record(model: Model) -> dict[str, Any]:
         "encoding": model.encoding and model.encoding.to_json(),
         **{key: getattr(model, key) for key in (*_SWITCHES, "weight_kind", "l1", "l2", "status", "message")},
         **{key: getattr(model, key) for key in ("objective", "gap", "passes", "rows", *_TEXT_LISTS)},
+        # A loaded start is a list, and must be written as the same text.
         "optimizer": rule and {"name": rule.name, **asdict(rule), "start": np.asarray(rule.start).tolist()},
         "errors": asdict(errors),
         "metrics": training and asdict(training),

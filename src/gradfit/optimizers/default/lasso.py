@@ -56,10 +56,8 @@ def _minimise_model(hessian: Array, rank: int, gradient: Array, theta: Array, la
         slope = gradient + hessian @ (x - theta)
         subgradient = least_subgradient(x, slope, lasso)
         resting = (x == 0) & penalised
-        [active], [waiting] = (
-            (free & ~resting).nonzero(),
-            (free & resting & (abs(subgradient) > 1e-12 * lasso)).nonzero(),
-        )
+        [active] = (free & ~resting).nonzero()
+        [waiting] = (free & resting & (abs(subgradient) > 1e-12 * lasso)).nonzero()
         if settled and not len(waiting):
             break
         # More active coefficients than the rank can only undo one another, a step at a time.

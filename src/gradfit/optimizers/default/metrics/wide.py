@@ -64,6 +64,11 @@ class WideMetric(Metric):
         self.measure(point.theta)
         return self
 
+    def prepare_to_solve(self, point: Point) -> None:
+        """Before conjugate gradients. Out of date, two levels can be far worse than a plain diagonal."""
+        if isinstance(self.preconditioner, TwoLevel) and not self.is_fresh(point):
+            self.measure(point.theta)
+
     def _is_due(self) -> bool:
         wait = 2 + self._row_space_cost / 10 if self._by_rows else 3 * self._measured_at + 4
         # On many rows, a plain diagonal costs more to measure again than it soon saves.

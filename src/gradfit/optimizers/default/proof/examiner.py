@@ -10,7 +10,6 @@ from gradfit.objective import Objective, Point
 from gradfit.objective.curvature import LEAST_DAMPING, Hessian, LossCurvature
 from gradfit.optimizers.default import lasso
 from gradfit.optimizers.default.metrics import GramMetric, WideMetric
-from gradfit.optimizers.default.preconditioners.two_level import TwoLevel
 from gradfit.optimizers.default.preconditioners.whitening import Whitening
 from gradfit.optimizers.default.proof.audit import Audit, audit
 from gradfit.optimizers.default.proof.separation import Escape, find_escape, separating_columns, separating_iterate
@@ -86,13 +85,13 @@ class Examiner:
             return newton
         excess = max(found.excess, whole.excess)
         self.converged = excess <= goal
-        return Step(step.direction, step.slope, excess, step.signs) if self.converged else step
+        return replace(step, excess=excess) if self.converged else step
 
     def _examine_wide(self, metric: WideMetric, point: Point, step: Step, goal: float) -> Step:
         """A diagonal's estimate can be far too small. Trust the L2 penalty's bound, or else solve for Newton's step."""
-        objective, diagonal = self.objective, metric.preconditioner
+        objective = self.objective
         gradient, signs, moving = lasso.orthant(objective, point)
-        bound = diagonal.ridge_bound(gradient)
+        bound = metric.preconditioner.ridge_bound(gradient)
         if bound <= goal:
             self.converged = True
             return replace(step, excess=bound)
@@ -114,8 +113,7 @@ class Examiner:
         curvature = LossCurvature(objective.loss, point.theta)
         cut = 1e-4 if objective.unpenalised[1:].any() else 1e-2
         limit = 200 + metric.steps
-        if isinstance(diagonal, TwoLevel) and not metric.is_fresh(point):
-            metric.measure(point.theta)  # out of date, it can be far worse than a plain diagonal
+        metric.prepare_to_solve(point)
         solution, passes = metric.preconditioner.newton(Hessian(objective, curvature), gradient, moving, cut, limit)
         newton = Step.downhill(gradient, solution, signs if objective.has_lasso else None)
         metric.steps += passes
@@ -131,7 +129,7 @@ class Examiner:
         if self.objective.may_lack_optimum:
             self.escape = find_escape(self.objective, sampled, point.theta, step.direction, wide)
             self._searches += 1
-            if self._searches == _SEARCHES:
+            if wide or self._searches == _SEARCHES:
                 self.last_resort()
         return self.escape
 

@@ -89,8 +89,7 @@ def find_escape(objective: Objective, sampled: Objective, theta: Array, step: Ar
         # Too many columns for a null space, except for those that touch no anchored row at all.
         loose = free & (anchored.margins()[1] == 0)
         steady = loose * np.where(np.sign(step) == np.sign(theta), theta, 0.0)
-        escape = _best(objective, np.stack([loose * step, loose * theta, steady])) if loose.any() else None
-        return escape or separating_columns(objective)
+        return _best(objective, np.stack([loose * step, loose * theta, steady])) if loose.any() else None
 
     whitening = Whitening(anchored, free)
     if not len(whitening.null):
