@@ -96,7 +96,7 @@ def losses():
 
 @case
 def cross_validation():
-    from gradfit.tuning.folds import make_folds
+    from gradfit.engine.cross_validation.folds import make_folds
 
     problem = problems.dense("logistic", 100_000, 50)
     X, y, grid = problem.X, problem.y, np.geomspace(1, 1e-6, 10)

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -17,3 +18,10 @@ def shared():
 @pytest.fixture(scope="session")
 def examples():
     return ROOT / "examples"
+
+
+@pytest.fixture(scope="session")
+def diabetes(examples):
+    """Ten columns in raw units, and a positive target."""
+    table = np.loadtxt(examples / "diabetes.csv", delimiter=",", skiprows=1)
+    return table[:, :-1], table[:, -1]

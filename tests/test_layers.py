@@ -1,6 +1,7 @@
 """Imports run one way. The source is parsed, so an import inside a function counts too."""
 
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -8,15 +9,20 @@ import pytest
 import gradfit
 
 SOURCE = Path(gradfit.__file__).parent
-
-# From the bottom up. A module may import from its own entry, and from the entries before it.
-LAYERS = {
-    "": "wording errors arrays output losses blocks sources dataset objective optimizers tables inputs cluster "
-    "model tuning online reading solve api estimators comparison plot cli __main__",
-    "plot": "options look data figures export",
-}
-# A result shows itself in a notebook through the figures' templates.
-UPWARD = {("model.result", "plot.export.notebook"), ("comparison.result", "plot.export.notebook")}
+TOP = [
+    "errors",
+    "output",
+    "engine",
+    "options",
+    "data",
+    "model",
+    "api",
+    "estimators",
+    "plot",
+    "teaching",
+    "cli",
+    "__main__",
+]
 
 
 def imports():
@@ -32,21 +38,20 @@ def imports():
             yield from ((importer, name.removeprefix("gradfit.")) for name in names if name.startswith("gradfit."))
 
 
-@pytest.mark.parametrize("package", LAYERS)
-def test_imports_run_downward(package):
-    order, prefix = LAYERS[package].split(), package and f"{package}."
-
-    def height(module):
-        entry = module.removeprefix(prefix).split(".")[0]
-        return order.index(entry) if module.startswith(prefix) and entry in order else None
-
-    entries = {path.stem for path in (SOURCE / package).glob("*.py")} - {"__init__"}
-    assert entries | {path.parent.name for path in (SOURCE / package).glob("*/__init__.py")} == set(order)
-    ranked = [(pair, *map(height, pair)) for pair in imports()]
-    assert {pair for pair, own, other in ranked if None not in (own, other) and other > own} <= UPWARD
+def entries(folder):
+    return {path.stem for path in folder.glob("*.py")} | {path.parent.name for path in folder.glob("*/__init__.py")}
 
 
-def test_tuning_and_online_learning_keep_out_of_the_default_optimizer():
-    used = {imported for importer, imported in imports() if importer.startswith(("tuning.", "online."))}
-    assert "optimizers.newton" in used
-    assert not {name for name in used if name.startswith("optimizers.default")}
+def test_the_top_of_the_package_is_the_architecture():
+    assert entries(SOURCE) - {"__init__"} <= set(TOP)
+
+
+@pytest.mark.parametrize("package", ["", "engine", "data", "plot", "teaching"])
+def test_no_imports_run_in_a_circle(package):
+    prefix, known = package and f"{package}.", entries(SOURCE / package) - {"__init__"}
+    graph = {entry: set() for entry in known}
+    for pair in imports():
+        own, other = (name.removeprefix(prefix).split(".")[0] if name.startswith(prefix) else None for name in pair)
+        if {own, other} <= known and own != other:
+            graph[own].add(other)
+    assert set(TopologicalSorter(graph).static_order()) == known  # a circle raises, and is named

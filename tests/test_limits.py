@@ -5,8 +5,8 @@ import pytest
 import scipy.sparse
 
 import gradfit
+from gradfit.engine.sources import budget
 from gradfit.errors import InputError
-from gradfit.sources import budget
 
 
 def two_rows(columns):

@@ -9,39 +9,39 @@ __version__ = "0.1.0"
 # Each name is imported when first used, so that `gradfit --help` waits for nothing.
 _HOMES = {
     "api": ("fit",),
-    "comparison": ("Comparison", "compare"),
+    "teaching.comparison": ("Comparison", "compare"),
     "errors": ("ConvergenceWarning", "DataWarning", "DivergedError", "InputError"),
     "estimators": ("Classifier", "Regressor"),
-    "losses": ("Huber", "Tweedie"),
+    "engine.losses": ("Huber", "Tweedie"),
     "model.result": ("Model",),
     "model.storage": ("load",),
-    "optimizers.outcome": ("Progress",),
-    "optimizers.rules": ("GD", "Adagrad", "Adam", "Momentum", "RMSProp"),
-    "tuning": ("Auto",),
+    "engine.outcome": ("Progress",),
+    "engine.rules": ("GD", "Adagrad", "Adam", "Momentum", "RMSProp"),
+    "engine.cross_validation": ("Auto",),
 }
 __all__ = ["plot", *(name for module, names in _HOMES.items() if module != "estimators" for name in names)]
 
 if TYPE_CHECKING:
     from gradfit.api import fit as fit
-    from gradfit.comparison import Comparison as Comparison
-    from gradfit.comparison import compare as compare
+    from gradfit.engine.cross_validation import Auto as Auto
+    from gradfit.engine.losses import Huber as Huber
+    from gradfit.engine.losses import Tweedie as Tweedie
+    from gradfit.engine.outcome import Progress as Progress
+    from gradfit.engine.rules import GD as GD
+    from gradfit.engine.rules import Adagrad as Adagrad
+    from gradfit.engine.rules import Adam as Adam
+    from gradfit.engine.rules import Momentum as Momentum
+    from gradfit.engine.rules import RMSProp as RMSProp
     from gradfit.errors import ConvergenceWarning as ConvergenceWarning
     from gradfit.errors import DataWarning as DataWarning
     from gradfit.errors import DivergedError as DivergedError
     from gradfit.errors import InputError as InputError
     from gradfit.estimators import Classifier as Classifier
     from gradfit.estimators import Regressor as Regressor
-    from gradfit.losses import Huber as Huber
-    from gradfit.losses import Tweedie as Tweedie
     from gradfit.model.result import Model as Model
     from gradfit.model.storage import load as load
-    from gradfit.optimizers.outcome import Progress as Progress
-    from gradfit.optimizers.rules import GD as GD
-    from gradfit.optimizers.rules import Adagrad as Adagrad
-    from gradfit.optimizers.rules import Adam as Adam
-    from gradfit.optimizers.rules import Momentum as Momentum
-    from gradfit.optimizers.rules import RMSProp as RMSProp
-    from gradfit.tuning import Auto as Auto
+    from gradfit.teaching.comparison import Comparison as Comparison
+    from gradfit.teaching.comparison import compare as compare
 
 
 def __getattr__(name: str) -> Any:

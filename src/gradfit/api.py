@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any, Literal
 
+from gradfit.data.reading import open_dataset
+from gradfit.engine.losses import Loss
+from gradfit.engine.outcome import Callback
+from gradfit.engine.rules import Rule
 from gradfit.errors import ConvergenceWarning
-from gradfit.losses import Loss
 from gradfit.model.result import Model
-from gradfit.optimizers.outcome import Callback
-from gradfit.optimizers.rules import Rule
-from gradfit.reading import open_dataset
-from gradfit.solve import Settings, solve
+from gradfit.model.solve import Settings, solve
 
 Columns = str | int | Sequence[str | int] | None
 _SETTINGS = tuple(field.name for field in fields(Settings))

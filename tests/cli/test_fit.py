@@ -10,8 +10,8 @@ import statsmodels.api as sm
 
 import gradfit
 from gradfit.cli.fit import fit
+from gradfit.engine.rules import RULES
 from gradfit.model import inference
-from gradfit.optimizers.rules import RULES
 
 BMI = "fit diabetes.csv --target Y --features BMI"
 

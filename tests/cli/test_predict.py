@@ -11,7 +11,7 @@ import pytest
 
 import gradfit
 from gradfit.cli.csv_lines import csv_lines
-from gradfit.tables.encoding import apply
+from gradfit.data.terms import apply
 
 
 @pytest.fixture

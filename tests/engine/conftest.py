@@ -2,7 +2,6 @@ import json
 import runpy
 import warnings
 
-import numpy as np
 import pytest
 
 import gradfit
@@ -26,9 +25,3 @@ def hard_cases(shared):
         del case["l1"]
         cases.append((name, case.pop("X"), case.pop("y"), case, answers[name]))
     return cases
-
-
-@pytest.fixture(scope="session")
-def diabetes(examples):
-    table = np.loadtxt(examples / "diabetes.csv", delimiter=",", skiprows=1)
-    return table[:, :-1], table[:, -1]

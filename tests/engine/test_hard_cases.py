@@ -205,7 +205,7 @@ def test_a_lasso_softmax_on_few_rows_keeps_its_curvature_fresh():
 @pytest.mark.filterwarnings("ignore::gradfit.ConvergenceWarning")
 def test_single_columns_are_soon_tried_when_the_search_for_an_escape_fails(monkeypatch):
     searches = []
-    monkeypatch.setattr("gradfit.optimizers.default.proof.examiner.find_escape", lambda *_: searches.append(1))
+    monkeypatch.setattr("gradfit.engine.solvers.proof.examiner.find_escape", lambda *_: searches.append(1))
     problem = traps.make("rare_flag_of_one_outcome", 400, "logistic")
     assert gradfit.fit(problem["X"], problem["y"]).status == "no_optimum"
     assert len(searches) == 3

@@ -12,8 +12,8 @@ import traps
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gradfit
-from gradfit import losses
-from gradfit.blocks import kernels
+from gradfit.engine import losses
+from gradfit.engine.blocks import kernels
 
 SCALAR_LOSSES = [
     losses.Squared(),

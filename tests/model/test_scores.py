@@ -7,8 +7,8 @@ import scipy.sparse
 import scipy.special
 
 import gradfit
-from gradfit.reading import open_dataset
-from gradfit.solve import Settings, solve
+from gradfit.data.reading import open_dataset
+from gradfit.model.solve import Settings, solve
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(1000, 3))

@@ -7,17 +7,17 @@ from functools import partial
 import numpy as np
 import pytest
 import scipy.sparse
+from engine.sources import pretend_gpu
 from plot.drawn import COUNTS, WEIGHTS, X, Y, assert_contours_follow, contours, in_view, marked, plain_line, words
 from scipy.special import logsumexp
-from sources import pretend_gpu
 
 import gradfit
 from gradfit import plot
-from gradfit.blocks.block import Block
-from gradfit.dataset import Dataset
-from gradfit.solve import Settings, solve
-from gradfit.sources.budget import Budget
-from gradfit.sources.spill import SpillSource
+from gradfit.engine.blocks.block import Block
+from gradfit.engine.dataset import Dataset
+from gradfit.engine.sources.budget import Budget
+from gradfit.engine.sources.spill import SpillSource
+from gradfit.model.solve import Settings, solve
 
 
 def surface(model, **options):

@@ -15,7 +15,7 @@ from gradfit.cli.fit import fit
 from gradfit.cli.predict import predict
 from gradfit.cli.terminal import BAD_INPUT, FAILED, tell
 from gradfit.errors import DivergedError, InputError
-from gradfit.wording import using_flags
+from gradfit.output.wording import using_flags
 
 _CLOSED_PIPE = 141  # what a shell reports for a program that SIGPIPE ended
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from gradfit.errors import InputError
-from gradfit.wording import option
+from gradfit.output.wording import option
 
 if TYPE_CHECKING:
-    from gradfit.losses import Loss
-    from gradfit.optimizers.rules import Rule
+    from gradfit.engine.losses import Loss
+    from gradfit.engine.rules import Rule
 
 Flags = Mapping[str, Any]
 
@@ -32,7 +32,7 @@ def fit_arguments(flags: Flags) -> dict[str, Any]:
     if "na" in arguments:
         arguments["na"] = [marker for text in arguments["na"] for marker in _markers(text)]
     if flags.get("folds") is not None:
-        from gradfit.tuning import Auto
+        from gradfit.engine.cross_validation import Auto
 
         automatic = [name for name in ("l1", "l2") if arguments.get(name) == "auto"]
         if not automatic:
@@ -47,7 +47,7 @@ def rule(flags: Flags) -> Rule | None:
     """The optimizer that ``--optimizer`` and its options describe, or None for the default."""
     from dataclasses import fields
 
-    from gradfit.optimizers.rules import RULES
+    from gradfit.engine.rules import RULES
 
     name = (flags.get("optimizer") or "default").lower()
     if name != "default" and name not in RULES:
@@ -92,7 +92,7 @@ def _start(text: str) -> list[float] | str:
 
 def _markers(text: str) -> list[str]:
     """One use of --na, which may list several markers, as --features lists columns."""
-    from gradfit.tables.values.numerals import is_dressed_number, parse_number
+    from gradfit.data.types.numerals import is_dressed_number, parse_number
 
     if "," in text and parse_number(text, ",") is not None:
         whole, fraction = text.split(",")
@@ -101,7 +101,7 @@ def _markers(text: str) -> list[str]:
 
 
 def _loss(flags: Flags) -> str | Loss:
-    from gradfit.losses import LOSSES
+    from gradfit.engine.losses import LOSSES
 
     name = (flags.get("loss") or "auto").lower().replace("-", "_")
     options = given(flags, ("threshold", "power"))

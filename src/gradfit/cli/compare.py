@@ -10,7 +10,7 @@ from gradfit.cli.terminal import Activity
 from gradfit.errors import InputError
 
 if TYPE_CHECKING:
-    from gradfit.comparison import Comparison
+    from gradfit.teaching.comparison import Comparison
 
 _RACERS = "batch, sgd, minibatch, momentum, nesterov, adagrad, rmsprop, adam, default"
 
@@ -37,8 +37,8 @@ def compare(optimizers: str | None, sweep: bool, rates: str | None, json: bool, 
     With no options it races batch, stochastic and mini-batch descent, Momentum, Adagrad, Adam and the default
     optimizer. The exit code is 0 however they end, and 2 for bad input.
     """
-    from gradfit import comparison
-    from gradfit.sources.threads import using_threads
+    from gradfit.engine.sources.threads import using_threads
+    from gradfit.teaching import comparison
 
     check_outputs({"--plot": flags["plot"], "--report": flags["report"]}, flags["data"])
     drawing = Drawing(flags, comparing=True)

@@ -5,10 +5,10 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gradfit.data.arrow_arrays import number_array, text_array
+from gradfit.data.readers.arrow import cells_of
 from gradfit.errors import InputError
-from gradfit.tables.arrow_arrays import number_array, text_array
-from gradfit.tables.readers.arrow import cells_of
-from gradfit.wording import shown
+from gradfit.output.wording import shown
 
 _FORMULA = r"^[\s\x00-\x1f\p{Z}]*[=+\-@＝＋－＠](?s:.)|^[\t\r]"
 _NUMBER = r"^ *[+\-]([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+\-]?[0-9]+)? *$"

@@ -11,9 +11,9 @@ from gradfit.cli.terminal import Activity
 from gradfit.errors import InputError
 
 if TYPE_CHECKING:
-    from gradfit.comparison import Comparison
-    from gradfit.dataset import Dataset
+    from gradfit.engine.dataset import Dataset
     from gradfit.model.result import Model
+    from gradfit.teaching.comparison import Comparison
 
 
 class Drawing:

@@ -12,8 +12,8 @@ from gradfit.cli.outputs import check_outputs
 from gradfit.cli.terminal import FAILED, Activity, tell
 
 if TYPE_CHECKING:
+    from gradfit.engine.outcome import Progress
     from gradfit.model.result import Model
-    from gradfit.optimizers.outcome import Progress
 
 
 @options.command(
@@ -75,7 +75,7 @@ def fit(save: str | None, json: bool, stderr: bool | None, **flags: Any) -> int:
 def _fitted(settings: dict[str, Any], stderr: bool | None, json: bool) -> tuple[Model, Model]:
     """The model with its rows, which figures need, and the same with the statistics that are to be shown."""
     from gradfit.api import fit_by_name
-    from gradfit.sources.threads import using_threads
+    from gradfit.engine.sources.threads import using_threads
 
     def log(progress: Progress) -> None:
         line = f"step {progress.step:>7}   objective {progress.objective:.12g}"

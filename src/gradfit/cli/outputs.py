@@ -33,7 +33,7 @@ def check_outputs(outputs: Mapping[str, str | os.PathLike[str] | None], inputs: 
 
 
 def _identities(inputs: Sequence[str]) -> list[os.stat_result]:
-    from gradfit.tables import input_paths
+    from gradfit.data import input_paths
 
     found = []
     for name in inputs:

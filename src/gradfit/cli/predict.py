@@ -10,7 +10,7 @@ from gradfit.cli import options
 from gradfit.cli.options import flag
 from gradfit.cli.outputs import check_outputs
 from gradfit.cli.terminal import Activity, tell
-from gradfit.wording import counted
+from gradfit.output.wording import counted
 
 
 @options.command(
@@ -39,10 +39,10 @@ def predict(
     Columns are matched by name.
     """
     from gradfit.cli.writers import output_table, writer_for
+    from gradfit.data import ReadOptions
+    from gradfit.engine.sources.threads import using_threads
     from gradfit.model.prediction import Tally, table_scores
     from gradfit.model.storage import load
-    from gradfit.sources.threads import using_threads
-    from gradfit.tables import ReadOptions
 
     output = None if output == "-" else output
     reading = ReadOptions(**spelling)

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from gradfit.arrays import Array
+from gradfit.engine.arrays import Array
 from gradfit.model.result import Model
 from gradfit.output.strict_json import strict_json
 

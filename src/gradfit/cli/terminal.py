@@ -8,7 +8,7 @@ import time
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gradfit.optimizers.outcome import Progress
+    from gradfit.engine.outcome import Progress
 
 BAD_INPUT, FAILED = 2, 3
 _PATIENCE = 0.7  # seconds of work before a bar appears; a shorter run never imports Rich

@@ -14,15 +14,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gradfit.arrays import Array
 from gradfit.cli.csv_lines import csv_lines
+from gradfit.data.arrow_arrays import number_array, text_array
+from gradfit.engine.arrays import Array
+from gradfit.engine.sources.threads import ordered_map
 from gradfit.errors import InputError
 from gradfit.model import scores
 from gradfit.model.result import Model
 from gradfit.output.atomic import replacing
 from gradfit.output.text import printable
-from gradfit.sources.threads import ordered_map
-from gradfit.tables.arrow_arrays import number_array, text_array
 
 _UNWRITABLE = {".xlsx", ".xls", ".ods", ".json", ".jsonl", ".feather", ".arrow", ".zip", ".bz2", ".xz", ".zst", ".npy"}
 _CELLS_AT_ONCE = 1 << 18

@@ -16,23 +16,22 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gradfit import errors
-from gradfit.arrays import Array
-from gradfit.blocks.block import Block
-from gradfit.dataset import Dataset
+from gradfit.data.inputs import matrix_parts, require_rows, row_values
+from gradfit.engine.arrays import Array
+from gradfit.engine.blocks.block import Block
+from gradfit.engine.cross_validation import is_auto
+from gradfit.engine.dataset import Dataset, NumberedNames
+from gradfit.engine.history import History
+from gradfit.engine.losses import Loss
+from gradfit.engine.objective.column_statistics import FiniteCheck
+from gradfit.engine.online import Summary, learn, summary_of_fit
+from gradfit.engine.rules import Rule
+from gradfit.engine.sources.memory import MemorySource
+from gradfit.engine.sources.threads import using_threads
 from gradfit.errors import DivergedError, InputError
-from gradfit.inputs import NumberedNames, matrix_parts, require_rows, row_values
-from gradfit.losses import Loss
 from gradfit.model.result import Model
 from gradfit.model.scores import Finish, predicted
-from gradfit.objective.survey import FiniteCheck
-from gradfit.online import Summary, learn, summary_of_fit
-from gradfit.optimizers.history import History
-from gradfit.optimizers.newton import Findings
-from gradfit.optimizers.rules import Rule
-from gradfit.solve import Settings, model_and_solution
-from gradfit.sources.memory import MemorySource
-from gradfit.sources.threads import using_threads
-from gradfit.tuning import is_auto
+from gradfit.model.solve import Settings, model_and_solution
 
 _MOST_PATH_NUMBERS = 50_000
 
@@ -135,7 +134,7 @@ class LinearEstimator(BaseEstimator):
             raise
         assert model.training is not None
         anchor = model.training.optimum if model.status == "diverged" else model.parameters
-        summary = summary_of_fit(model.training.problem, anchor, Findings.of(solution[1]) if solution else None)
+        summary = summary_of_fit(model.training.problem, anchor, solution[1] if solution else None)
         model = model.without_rows()
         return replace(model, history=_shortened(model.history)), summary
 

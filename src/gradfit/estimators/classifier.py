@@ -12,12 +12,12 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
-from gradfit.arrays import Array
+from gradfit.engine.arrays import Array
+from gradfit.engine.losses import Logistic, Loss, Softmax, SquaredHinge
+from gradfit.engine.rules import Rule
 from gradfit.errors import InputError
 from gradfit.estimators.base import LinearEstimator, checked_weights
-from gradfit.losses import Logistic, Loss, Softmax, SquaredHinge
 from gradfit.model import scores
-from gradfit.optimizers.rules import Rule
 
 _LOSSES = "logistic", "softmax", "log_loss", "squared_hinge"
 

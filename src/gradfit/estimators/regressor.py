@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from gradfit.arrays import Array
+from gradfit.data.inputs import require_rows, row_values
+from gradfit.engine.arrays import Array
+from gradfit.engine.losses import LOSSES, LogLinkLoss, Loss
 from gradfit.errors import InputError
 from gradfit.estimators.base import LinearEstimator, checked_weights
-from gradfit.inputs import require_rows, row_values
-from gradfit.losses import LOSSES, LogLinkLoss, Loss
 from gradfit.model.scores import means
 
 _LOSSES = {name: loss for name, loss in LOSSES.items() if not loss.classifies} | {"squared_error": LOSSES["squared"]}

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gradfit.arrays import Array
+from gradfit.engine.arrays import Array
 from gradfit.errors import InputError
 
 T = TypeVar("T")

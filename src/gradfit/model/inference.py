@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gradfit.arrays import Array, to_host
-from gradfit.blocks.block import Block
-from gradfit.blocks.tile import Tile
+from gradfit.engine.arrays import Array, to_host
+from gradfit.engine.blocks.block import Block
+from gradfit.engine.blocks.tile import Tile
+from gradfit.engine.losses import Gamma, Logistic, Loss, Poisson, Softmax, Squared, Tweedie
+from gradfit.engine.objective import Objective
+from gradfit.engine.objective.cholesky import CholeskyFactor
+from gradfit.engine.objective.curvature import Hessian, LossCurvature
+from gradfit.engine.objective.problem import Problem
 from gradfit.errors import InputError
-from gradfit.losses import Gamma, Logistic, Loss, Poisson, Softmax, Squared, Tweedie
 from gradfit.model.distributions import critical_value, two_sided_tail
-from gradfit.objective import Objective
-from gradfit.objective.curvature import Hessian, LossCurvature
-from gradfit.objective.problem import Problem
-from gradfit.optimizers.default.preconditioners.whitening import Whitening
-from gradfit.wording import in_flags, named, option
+from gradfit.output.wording import in_flags, named, option
 
 if TYPE_CHECKING:
     from gradfit.model.result import Model, Training
@@ -116,8 +116,8 @@ def _obstacle(model: Model) -> str | None:
 def _estimate(model: Model, training: Training) -> Errors:
     problem = training.problem
     objective, loss = problem.objective, problem.objective.loss
-    theta, whitening = _at_optimum(objective, objective.scaling.from_data_units(training.optimum), model.robust)
-    dropped = {problem.names[column - 1] for column in (whitening.dropped % len(objective.free)).tolist() if column}
+    theta, factor = _at_optimum(objective, objective.scaling.from_data_units(training.optimum), model.robust)
+    dropped = {problem.names[column - 1] for column in (factor.dropped % len(objective.free)).tolist() if column}
     if shared := sorted(dropped.difference(model.aliased)):
         return _none(
             f"the effect of {named(shared)} can't be told from that of earlier columns. Leave such columns out"
@@ -125,7 +125,7 @@ def _estimate(model: Model, training: Training) -> Errors:
 
     repeats = model.weight_kind == "frequency"
     count = objective.total_weight if repeats else problem.targets.weighted_rows
-    basis, weighted = whitening.basis, bool(objective.source.reduce(_has_weights))
+    basis, weighted = factor.basis, bool(objective.source.reduce(_has_weights))
     freedom = count - len(basis)
     if freedom <= 1e-9 * count and isinstance(loss, _WITH_DISPERSION):
         if repeats and weighted and problem.targets.weighted_rows > len(basis):
@@ -133,10 +133,10 @@ def _estimate(model: Model, training: Training) -> Errors:
             return _none(f"the weights count as only {count:.3g} rows. If they are precisions, set {precision}")
         return _none("there are no more rows than coefficients, so none is left to estimate the noise")
 
-    inflation = (np.einsum("ij,ij->j", basis, basis) * whitening.diagonal).max(initial=0)
+    inflation = (np.einsum("ij,ij->j", basis, basis) * factor.diagonal).max(initial=0)
     delicate = inflation > _SAFE_INFLATION
     if delicate:
-        basis = np.linalg.solve(np.linalg.cholesky(whitening.hessian.along(basis)[0]), basis)
+        basis = np.linalg.solve(np.linalg.cholesky(factor.hessian.along(basis)[0]), basis)
     # The covariance of theta is rootᵀ·root, so a variance is a sum of squares, and nothing cancels in it.
     root = basis / math.sqrt(objective.total_weight)
     if model.robust:
@@ -166,23 +166,23 @@ def _sandwiched(objective: Objective, root: Array, slopes: _SquaredSlopes, corre
     return (axes * np.sqrt(sizes.clip(0))).T @ root
 
 
-def _at_optimum(objective: Objective, theta: Array, robust: bool) -> tuple[Array, Whitening]:
+def _at_optimum(objective: Objective, theta: Array, robust: bool) -> tuple[Array, CholeskyFactor]:
     """The curvature there. A fit within ``tol`` can be off by its square root, so a Newton step may come first."""
 
-    def whitened(theta: Array) -> Whitening:
+    def whitened(theta: Array) -> CholeskyFactor:
         # A sandwich doesn't trust the model, so its bread is the curvature that was seen, not the one expected.
         curvature = LossCurvature(objective.loss, theta, 0.0) if robust else _Information(objective.loss, theta)
-        return Whitening(Hessian(objective, curvature), objective.free)
+        return CholeskyFactor(Hessian(objective, curvature), objective.free)
 
-    whitening = whitened(theta)
+    factor = whitened(theta)
     if objective.loss.quadratic:
-        return theta, whitening
+        return theta, factor
     point = objective.evaluate(theta)
-    step = whitening.solve(point.gradient)
-    settled = np.vdot(step, point.gradient) <= _SETTLED_MOVE**2 * whitening.diagonal[0]
+    step = factor.solve(point.gradient)
+    settled = np.vdot(step, point.gradient) <= _SETTLED_MOVE**2 * factor.diagonal[0]
     if settled or objective.evaluate(theta - step).value > point.value * (1 + 1e-13):
-        return theta, whitening
-    del whitening
+        return theta, factor
+    del factor
     return theta - step, whitened(theta - step)
 
 

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gradfit.arrays import Array, namespace, to_host
-from gradfit.blocks.block import Block
-from gradfit.blocks.tile import Tile
-from gradfit.losses import LogLinkLoss, Loss
+from gradfit.engine.arrays import Array, namespace, to_host
+from gradfit.engine.blocks.block import Block
+from gradfit.engine.blocks.tile import Tile
+from gradfit.engine.losses import LogLinkLoss, Loss
+from gradfit.engine.objective import Objective
+from gradfit.engine.sources.memory import MemorySource
+from gradfit.engine.sources.threads import ordered_map
 from gradfit.model.scores import class_codes, gives_probabilities
-from gradfit.objective import Objective
-from gradfit.sources.memory import MemorySource
-from gradfit.sources.threads import ordered_map
 
 if TYPE_CHECKING:
     from gradfit.model.result import Model

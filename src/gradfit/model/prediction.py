@@ -11,21 +11,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gradfit.arrays import Array
-from gradfit.blocks.block import Block
+from gradfit.data import EncodedRows, Encoding, ReadOptions, encode_rows, is_table
+from gradfit.data.inputs import matrix_parts, require_rows, row_values
+from gradfit.data.inputs.gpu import gpu_block, in_main_memory
+from gradfit.data.readers.input import Input
+from gradfit.data.readers.layout import Hints
+from gradfit.data.readers.paths import file_names, is_frame
+from gradfit.data.terms.features import Number, offset_of
+from gradfit.data.types.numerals import Markers
+from gradfit.engine.arrays import Array
+from gradfit.engine.blocks.block import Block
+from gradfit.engine.dataset import NumberedNames
+from gradfit.engine.losses import LogLinkLoss
+from gradfit.engine.sources.gpu import is_gpu_array
 from gradfit.errors import DataWarning, DivergedError, InputError
-from gradfit.inputs import NumberedNames, matrix_parts, require_rows, row_values
-from gradfit.inputs.gpu import gpu_block, in_main_memory
-from gradfit.losses import LogLinkLoss
 from gradfit.model.scores import Finish, as_they_are, predicted
-from gradfit.sources.gpu import is_gpu_array
-from gradfit.tables import EncodedRows, Encoding, ReadOptions, encode_rows, is_table
-from gradfit.tables.encoding.features import Number, offset_of
-from gradfit.tables.readers.input import Input
-from gradfit.tables.readers.layout import Hints
-from gradfit.tables.readers.paths import file_names, is_frame
-from gradfit.tables.values.numerals import Markers
-from gradfit.wording import counted, in_flags, listed, shown
+from gradfit.output.wording import counted, in_flags, listed, shown
 
 if TYPE_CHECKING:
     from gradfit.model.result import Model

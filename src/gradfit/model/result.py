@@ -11,24 +11,26 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gradfit.arrays import Array
-from gradfit.dataset import Dataset
+from gradfit.engine.arrays import Array
+from gradfit.engine.dataset import Dataset
+from gradfit.engine.history import History
+from gradfit.engine.losses import Loss
+from gradfit.engine.objective.problem import Problem
+from gradfit.engine.outcome import Outcome
+from gradfit.engine.rules import Rule
+from gradfit.engine.sources.cluster import is_dask
+from gradfit.engine.status import Status
 from gradfit.errors import InputError
-from gradfit.losses import Loss
 from gradfit.model import scores
 from gradfit.model.inference import Errors, errors_are_cheap, standard_errors
 from gradfit.model.metrics import Metrics, measure
 from gradfit.model.prediction import predictions
-from gradfit.model.summary import headline, summary
-from gradfit.objective.problem import Problem
-from gradfit.optimizers.history import History
-from gradfit.optimizers.outcome import Outcome
-from gradfit.optimizers.rules import Rule
-from gradfit.optimizers.status import Status
-from gradfit.sources.cluster import is_dask
+from gradfit.model.summary import headline, outline, summary
 
 if TYPE_CHECKING:
-    from gradfit.model.validation import Validation
+    from gradfit.engine.cross_validation.record import Validation
+
+_NOTEBOOK_ROWS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,7 +183,7 @@ class Model:
         return scores.by_row(predictions(self, scores.as_they_are, data, offset, exposure, read_options))
 
     def _lazily(self, method: str, data: Any, **amounts: Any) -> Array:
-        from gradfit.cluster import predict_lazily
+        from gradfit.data.cluster import predict_lazily
 
         # The workers need no statistics, so pickling this copy computes none.
         return predict_lazily(getattr(replace(self, training=None), method), data, **amounts)
@@ -270,6 +272,8 @@ class Model:
         return "\n  ".join([f"<gradfit.Model: {headline(self)}", *self.notes]) + ">"
 
     def _repr_html_(self) -> str:
-        from gradfit.plot.export.notebook import model_html
+        """Showing a model must be quick, so standard errors appear only if they are."""
+        from gradfit.output.html import notebook_html
 
-        return model_html(self)
+        parts = outline(self.detached(stderr=None), _NOTEBOOK_ROWS)
+        return notebook_html(parts.facts, [parts.coefficients, parts.metrics], parts.notes)

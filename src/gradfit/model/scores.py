@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from gradfit.arrays import Array, namespace, to_host
-from gradfit.blocks.block import Block
-from gradfit.losses import Logistic, Loss, Softmax
-from gradfit.objective.survey import FiniteCheck
-from gradfit.sources.memory import MemorySource
-from gradfit.sources.threads import ordered_map, single_threaded_blas
+from gradfit.engine.arrays import Array, namespace, to_host
+from gradfit.engine.blocks.block import Block
+from gradfit.engine.losses import Logistic, Loss, Softmax
+from gradfit.engine.objective.column_statistics import FiniteCheck
+from gradfit.engine.sources.memory import MemorySource
+from gradfit.engine.sources.threads import ordered_map, single_threaded_blas
 
 Finish = Callable[[Array], Array]  # from scores to an array with the rows on its last axis
 

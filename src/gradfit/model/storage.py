@@ -11,20 +11,20 @@ from typing import Any
 import numpy as np
 
 from gradfit import __version__
-from gradfit.arrays import Array
+from gradfit.data import Encoding
+from gradfit.engine.arrays import Array
+from gradfit.engine.dataset import NumberedNames
+from gradfit.engine.history import History
+from gradfit.engine.losses import LOSSES, Huber, Loss
+from gradfit.engine.rules import RULES
 from gradfit.errors import DivergedError, InputError
-from gradfit.inputs import NumberedNames
-from gradfit.losses import LOSSES, Huber, Loss
 from gradfit.model.fields import Fields
 from gradfit.model.inference import Errors
 from gradfit.model.metrics import TITLES, Metrics
 from gradfit.model.result import Model, Statistics
-from gradfit.optimizers.history import History
-from gradfit.optimizers.rules import RULES
 from gradfit.output.atomic import replacing
 from gradfit.output.strict_json import strict_json
-from gradfit.tables import Encoding
-from gradfit.wording import in_flags
+from gradfit.output.wording import in_flags
 
 KIND, FORMAT = "gradfit model", 1
 _HISTORY_NUMBERS = 5_000

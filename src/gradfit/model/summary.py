@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gradfit.losses import Softmax
+from gradfit.engine.losses import Softmax
 from gradfit.model.metrics import TITLES
 from gradfit.output.text import aligned, printable
-from gradfit.wording import counted, in_flags, listed, shown
+from gradfit.output.wording import counted, in_flags, listed, shown
 
 if TYPE_CHECKING:
     from gradfit.model.result import Model

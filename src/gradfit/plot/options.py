@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from gradfit.errors import InputError
-from gradfit.wording import option
+from gradfit.output.wording import option
 
 FORMATS = ("png", "svg", "pdf", "gif")
 MOVING_FIGURES = ("overview", "fit", "surface", "loss", "race")

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gradfit.arrays import Array
-from gradfit.blocks.tile import Scaling
+from gradfit.engine.arrays import Array
+from gradfit.engine.blocks.tile import Scaling
 from gradfit.errors import InputError
 from gradfit.model.result import Model
 from gradfit.plot.data.runs import path_of, readable_rows, spaced, training_of

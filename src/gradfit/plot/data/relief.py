@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from gradfit.arrays import Array
+from gradfit.engine.arrays import Array
 from gradfit.plot.data.terrain import Terrain
 from gradfit.plot.options import View
 

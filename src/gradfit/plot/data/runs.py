@@ -6,11 +6,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gradfit.arrays import Array
-from gradfit.comparison import Comparison
-from gradfit.comparison.racers import rule_name
+from gradfit.engine.arrays import Array
 from gradfit.errors import InputError
 from gradfit.model.result import Model, Training
+from gradfit.teaching.comparison import Comparison
+from gradfit.teaching.comparison.racers import rule_name
 
 
 def runs_of(subject: Model | Comparison) -> Mapping[str, Model]:

@@ -8,14 +8,14 @@ from functools import cached_property
 
 import numpy as np
 
-from gradfit.arrays import Array, namespace, to_host
-from gradfit.blocks.block import Block, stack
-from gradfit.blocks.columns import select_columns
-from gradfit.blocks.tile import Tile
+from gradfit.engine.arrays import Array, namespace, to_host
+from gradfit.engine.blocks.block import Block, stack
+from gradfit.engine.blocks.columns import select_columns
+from gradfit.engine.blocks.tile import Tile
 from gradfit.model.result import Model
+from gradfit.output.wording import counted
 from gradfit.plot.data.runs import between, destination, path_of, readable_rows, training_of
 from gradfit.plot.look.style import limits
-from gradfit.wording import counted
 
 _MOST_VALUES = 4_000_000
 _LEAST_SHARE = 0.1  # of a sample, for the classes that are rare in the data

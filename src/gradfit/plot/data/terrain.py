@@ -11,14 +11,14 @@ import math
 
 import numpy as np
 
-from gradfit.arrays import Array, to_host
-from gradfit.blocks.tile import Tile
-from gradfit.losses import Loss
+from gradfit.engine.arrays import Array, to_host
+from gradfit.engine.blocks.tile import Tile
+from gradfit.engine.losses import Loss
+from gradfit.engine.objective.curvature import LossCurvature, relative_moves
+from gradfit.engine.sources.threads import ordered_map
 from gradfit.model.result import Model
-from gradfit.objective.curvature import LossCurvature, relative_moves
 from gradfit.plot.data.planes import Plane
 from gradfit.plot.data.runs import training_of
-from gradfit.sources.threads import ordered_map
 
 _SCORES = 7_000  # rows × outputs in a sample
 _LEAST_ROWS = 200

@@ -6,11 +6,11 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from gradfit.comparison import Comparison
 from gradfit.model.result import Model
 from gradfit.output.atomic import replacing
 from gradfit.plot.figures.scenes import scene_of
 from gradfit.plot.options import COMPARISON_FIGURES, MODEL_FIGURES, Range, View, file_format
+from gradfit.teaching.comparison import Comparison
 
 _DPI = 120
 

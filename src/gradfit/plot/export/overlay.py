@@ -12,7 +12,7 @@ from matplotlib.colors import to_hex
 from matplotlib.lines import Line2D
 from PIL import Image
 
-from gradfit.arrays import Array
+from gradfit.engine.arrays import Array
 from gradfit.plot.export.replay import clock_text, moments, pixels, stage
 from gradfit.plot.figures.scenes import Scene
 

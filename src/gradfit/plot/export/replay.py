@@ -10,7 +10,7 @@ from matplotlib.artist import Artist
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
-from gradfit.arrays import Array
+from gradfit.engine.arrays import Array
 from gradfit.plot.data.runs import between, readable_rows, spaced
 from gradfit.plot.figures.motion import Mover
 from gradfit.plot.figures.scenes import Scene

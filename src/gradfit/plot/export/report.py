@@ -9,16 +9,16 @@ from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
-from gradfit.comparison import Comparison
 from gradfit.model.result import Model
 from gradfit.model.summary import outline
 from gradfit.output.atomic import replacing
+from gradfit.output.html import templates
 from gradfit.plot.data.runs import runs_of
-from gradfit.plot.export.notebook import templates
 from gradfit.plot.export.overlay import DPI, data_address, replay_of
 from gradfit.plot.export.replay import stage
 from gradfit.plot.figures.scenes import scene_of
 from gradfit.plot.options import Range, View
+from gradfit.teaching.comparison import Comparison
 
 _MOST_ROWS = 500
 _SCREEN_DPI = 90
@@ -42,7 +42,11 @@ def report(
     script = (files("gradfit.plot.export") / "templates" / "replay.js").read_text(encoding="utf-8")
     # The page's policy lets this one script run, and nothing be fetched.
     script_hash = f"sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}"
-    page = templates().get_template("report.html").render(content, script=script, script_hash=script_hash)
+    page = (
+        templates("gradfit.plot.export")
+        .get_template("report.html")
+        .render(content, script=script, script_hash=script_hash)
+    )
     with replacing(path) as file:
         file.write(page.encode())
 

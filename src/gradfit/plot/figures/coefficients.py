@@ -7,10 +7,10 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gradfit.arrays import Array
+from gradfit.engine.arrays import Array
+from gradfit.engine.textbook.frame import textbook_scaling
 from gradfit.errors import InputError
 from gradfit.model.result import Model
-from gradfit.optimizers.textbook.frame import textbook_scaling
 from gradfit.plot.data.runs import one_model
 from gradfit.plot.look import layout, style
 from gradfit.plot.look.lettering import make_literal, shown

@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from gradfit.arrays import Array
-from gradfit.losses import LogLinkLoss, SquaredHinge
+from gradfit.engine.arrays import Array
+from gradfit.engine.losses import LogLinkLoss, SquaredHinge
 from gradfit.plot.data.samples import Sample
 from gradfit.plot.figures.motion import Mover, follower
 from gradfit.plot.look import style

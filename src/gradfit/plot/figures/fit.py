@@ -10,8 +10,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gradfit.arrays import Array
-from gradfit.losses import LogLinkLoss, SquaredHinge
+from gradfit.engine.arrays import Array
+from gradfit.engine.losses import LogLinkLoss, SquaredHinge
 from gradfit.model.result import Model
 from gradfit.plot.data.runs import destination, one_model, training_of
 from gradfit.plot.data.samples import Sample, sample_of

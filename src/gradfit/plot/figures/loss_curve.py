@@ -10,15 +10,15 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gradfit.arrays import EPSILON, Array
-from gradfit.comparison import Comparison
-from gradfit.losses import LogLinkLoss
+from gradfit.engine.arrays import EPSILON, Array
+from gradfit.engine.losses import LogLinkLoss
 from gradfit.model.result import Model
 from gradfit.plot.data.runs import runs_of, spaced
 from gradfit.plot.figures.motion import Mover, trail
 from gradfit.plot.look import layout, style
 from gradfit.plot.look.lettering import shown
 from gradfit.plot.options import View
+from gradfit.teaching.comparison import Comparison
 
 _CLOCKS = {"steps": ("step", "Steps"), "passes": ("passes", "Passes over the data"), "seconds": ("seconds", "Seconds")}
 _MOST_POINTS = 2000

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.lines import Line2D
 
-from gradfit.arrays import Array
+from gradfit.engine.arrays import Array
 from gradfit.plot.data.samples import Sample
 
 

@@ -10,7 +10,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.patheffects import withStroke
 
-from gradfit.arrays import Array
+from gradfit.engine.arrays import Array
 from gradfit.model.result import Model
 from gradfit.plot.data.planes import Plane
 from gradfit.plot.data.runs import path_of, readable_rows, spaced

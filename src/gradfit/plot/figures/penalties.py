@@ -8,13 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
+from gradfit.engine.cross_validation.record import Validation
 from gradfit.errors import InputError
 from gradfit.model.result import Model
-from gradfit.model.validation import Validation
+from gradfit.output.wording import option
 from gradfit.plot.data.runs import one_model
 from gradfit.plot.look import layout, style
 from gradfit.plot.look.lettering import shown
-from gradfit.wording import option
 
 _MOST_LINES = 200
 

@@ -9,10 +9,10 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gradfit.comparison import Comparison
+from gradfit.engine.textbook.landscape import Landscape
 from gradfit.errors import InputError
 from gradfit.model.result import Model
-from gradfit.optimizers.textbook.landscape import Landscape
+from gradfit.output.wording import counted
 from gradfit.plot.data.planes import Plane, choose_plane, free_parameters, parameter_plane
 from gradfit.plot.data.runs import destination, run_name, runs_of
 from gradfit.plot.figures.loss_curve import draw_curves, excess_at
@@ -21,7 +21,7 @@ from gradfit.plot.figures.surface import draw_surface
 from gradfit.plot.look import layout, style
 from gradfit.plot.look.lettering import number
 from gradfit.plot.options import Range, View
-from gradfit.wording import counted
+from gradfit.teaching.comparison import Comparison
 
 _OUTCOMES = {
     "converged": ("o", style.GREEN),

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gradfit.comparison import Comparison
 from gradfit.model.result import Model
 from gradfit.plot.data.runs import runs_of
 from gradfit.plot.figures.fit import draw_fit, panels_of
@@ -17,6 +16,7 @@ from gradfit.plot.figures.motion import Mover
 from gradfit.plot.figures.surface import draw_surface
 from gradfit.plot.look import layout, style
 from gradfit.plot.options import Range, View
+from gradfit.teaching.comparison import Comparison
 
 _SLOT, _HEIGHT = 5.0, 4.9  # inches for one panel, with its margins
 

@@ -11,9 +11,9 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 
-from gradfit.arrays import Array
-from gradfit.comparison import Comparison
+from gradfit.engine.arrays import Array
 from gradfit.model.result import Model
+from gradfit.output.wording import counted
 from gradfit.plot.data.planes import Plane, choose_plane
 from gradfit.plot.data.relief import NODES, Proportions, Relief, choose_window, relief_of
 from gradfit.plot.data.runs import destination, readable_rows, run_name, runs_of, training_of
@@ -23,7 +23,7 @@ from gradfit.plot.figures.paths import departure, draw_paths, track_of
 from gradfit.plot.look import layout, style
 from gradfit.plot.look.lettering import number, power_of_ten
 from gradfit.plot.options import Range, View
-from gradfit.wording import counted
+from gradfit.teaching.comparison import Comparison
 
 # Darker is deeper. Lightness alone carries the value, which leaves the hues to the paths.
 _WATER = LinearSegmentedColormap.from_list("water", ["#123c63", "#2f73a3", "#6fabcc", "#b7d7e6", "#f3f8fa"])

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator, ScalarFormatter
 
-from gradfit.arrays import Array
+from gradfit.engine.arrays import Array
 from gradfit.model.result import Model
 from gradfit.plot.look.lettering import make_literal, power_of_ten
 

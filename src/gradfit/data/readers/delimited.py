@@ -1,0 +1,123 @@
+"""CSV, TSV and space-separated text.
+
+The ``csv`` module is the authority: it reads small files, and any piece of a large one that Arrow's far quicker
+parser can't take as it stands, so that a fault is always reported with its line.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import chain, islice
+
+from gradfit.data.options import WHITESPACE, ReadOptions
+from gradfit.data.readers.files import File
+from gradfit.data.readers.layout import Hints, LaidOutTable, filled_width
+from gradfit.data.readers.names import check_width
+from gradfit.data.readers.quotes import LONGEST_CELL, pieces
+from gradfit.data.readers.separator import find_separator, sample_reader
+from gradfit.data.types.cells import Batch, Request
+from gradfit.data.types.numerals import find_decimal, is_fraction
+from gradfit.data.types.spellings import loose
+from gradfit.engine.sources.budget import MB, Budget
+from gradfit.engine.sources.threads import ordered_map
+from gradfit.errors import InputError
+
+PIECE = 2 << 20  # bytes. Below this, importing Arrow takes longer than parsing without it.
+_LONG_FILE, _ROOM_FOR_LONG_PIECES = 64 * MB, 4000 * MB
+_HEAD, _SAMPLE_ROWS = 1 << 18, 2000
+_JSON = re.compile(rb'[\s\[]*\{\s*"[^"\n]*"\s*:')
+_MARK_AND_DIGIT = re.compile(rb"[.,]\d")
+_FRACTION_CELL = re.compile(rb'[;\n][ "]*+([-+]?\d*+[.,]\d++)[ "]*+(?=[;\n])')
+
+
+class DelimitedTable(LaidOutTable):
+    def __init__(self, file: File, options: ReadOptions, hints: Hints) -> None:
+        self._file, self.origin = file, file.origin
+        self._skip = options.skip or 0
+        csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_CELL))
+        head = self._head()
+        if not options.sep and _JSON.match(head):
+            raise InputError(
+                f"{self.origin} holds JSON, not a table. Save rows as CSV or Parquet. A saved model goes first, as in: "
+                "gradfit predict MODEL DATA."
+            )
+        lone = loose(head.partition(b"\n")[0].decode().strip('"')) in hints.names
+        self._sep = options.sep or find_separator(head, lone or options.decimal == ",")
+        rows, ends = self._first_rows(head)
+        start = self.lay_out(rows, options, hints)
+        self._skip += ends[start]
+        self._sample = rows[start:]
+        self.decimal = options.decimal or find_decimal(self._telling_cells(), self._sep, hints.decimal)
+        if self.decimal == "," and not options.decimal:
+            self.notes += (f"Read {self.origin} with a decimal comma.",)
+
+    def _head(self) -> bytes:
+        head = b""
+        with closing(self._file.lines(_HEAD, self._skip)) as lines:
+            while head.count(b"\n") < 20 and len(head) < LONGEST_CELL and (more := next(lines, b"")):
+                head += more
+        return head
+
+    def _first_rows(self, head: bytes) -> tuple[list[list[str]], list[int]]:
+        """Also gives how many lines come before each."""
+        reader = sample_reader(head, self._sep)
+        rows, ends = [], [0]
+        for row in islice(reader, _SAMPLE_ROWS):
+            check_width(filled_width(row), self.origin)
+            # NumPy and gnuplot write a header as a remark, "# x y", whose hash is no cell.
+            remark = self._sep == WHITESPACE and len(row) > 1 and row[0] == "#"
+            rows.append([f"# {row[1]}", *row[2:]] if remark else row)
+            ends.append(reader.line_num)
+        if re.match(rb'".+"\n"1"', head) and {len(row) for row in rows[1:] if row} == {len(rows[0]) + 1}:
+            rows[0].insert(0, "")  # R's write.table gives its row numbers no heading
+        return rows, ends
+
+    def _telling_cells(self) -> set[str]:
+        """Cells that show the decimal mark. Between semicolons either is likely, so the first fractions are sought."""
+        cells = set(chain(*self._sample))
+        if self._sep == ";" and not any(map(is_fraction, cells)):
+            with closing(self._file.lines(_HEAD, self._skip)) as texts:
+                for data in filter(_MARK_AND_DIGIT.search, texts):
+                    if found := _FRACTION_CELL.findall(b"\n" + data):
+                        return {cell.decode() for cell in found}
+        return cells
+
+    def batches(self, request: Request) -> Iterator[Batch]:
+        first, line = 0, self._skip + 1
+        # Each column of a piece has a fixed cost, so a wide or long table needs more rows in one, if memory allows.
+        wide = 1 + len(request.columns) // 256
+        long = self._file.size > _LONG_FILE and Budget(None).free > _ROOM_FOR_LONG_PIECES
+        size = PIECE * min(wide + 3 * (long and not request.values), 2 if request.values else 8)
+        with self._file.unchanging(), closing(self._file.lines(size, self._skip)) as text:
+            for data, quick in self._parsed(pieces(text, self._sep, self.origin), request):
+                batch, lines = quick or self._slowly(data.decode(), first, line, request)
+                if quick:
+                    batch.first = first
+                    batch.lines = range(line, line + lines) if lines == batch.rows else None
+                yield batch
+                first, line = first + batch.rows, line + lines
+
+    def _parsed(self, texts: Iterator[bytes], request: Request) -> Iterator[tuple[bytes, tuple[Batch, int] | None]]:
+        opening = list(islice(texts, 3))
+        if sum(map(len, opening)) <= PIECE and len(opening) < 3:
+            return iter([(b"".join(opening), None)])
+        from gradfit.data.readers.quick import QuickParser
+
+        parser = QuickParser(self, self._sep, self._sample, request)
+        return ordered_map(lambda text: (text, parser.parse(text)), chain(opening, texts))
+
+    def _slowly(self, text: str, first: int, line: int, request: Request) -> tuple[Batch, int]:
+        reader = csv.reader(io.StringIO(text), delimiter=self._sep)
+        rows, lines, end = [], [], 0
+        try:
+            for row in reader:
+                # With one column, an empty line is how a spreadsheet saves a gap, and predictions must keep its place.
+                if len(row) > 1 or (row and not row[0].isspace()) or len(self.names) == 1:
+                    rows.append(row or [""])
+                    lines.append(line + end)
+                end = reader.line_num
+        except csv.Error as error:
+            raise InputError(f"{self.origin}, line {line + end}: {error}.") from None
+        return self.batch_of(rows, lines, first, request), end

@@ -1,0 +1,93 @@
+"""Parsing the pieces of a large delimited file with Arrow, which releases the GIL. It is told every type."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import pyarrow
+import pyarrow.csv
+
+from gradfit.data.readers.arrow import cells_of
+from gradfit.data.readers.layout import Row
+from gradfit.data.types.cells import Batch, Cells, Request, Table
+from gradfit.data.types.numerals import parse_number
+
+_CACHED_BYTES = 1 << 20
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))).replace("\n", "")  # all that str.strip removes
+
+
+class QuickParser:
+    def __init__(self, table: Table, sep: str, sample: Sequence[Row], request: Request) -> None:
+        self._table, self._sep, self._request = table, sep, request
+        width = len(table.names)
+        self._fields = max([width, *(length for length, _ in Counter(map(len, sample)).most_common(1))])
+        self._surplus = range(width, self._fields)  # after a trailing separator
+        self._wanted = sorted({*request.columns.values(), *request.kept.values(), *self._surplus})
+        spellings = {case(marker) for marker in request.markers for case in (str, str.lower, str.upper)}
+        self._nulls = sorted(space + marker for marker in spellings for space in ("", " "))
+        rows = [row for row in sample[:50] if len(row) >= width]
+        self._numeric = {
+            at
+            for name, at in request.columns.items()
+            if table.decimal and name not in request.as_text and all(self._is_number(row[at]) for row in rows)
+        } - set(request.kept.values())
+        self._blank_row = re.compile(rb'\n[%b"]*\n' % re.escape((sep + _SPACES).encode()))
+
+    def _is_number(self, cell: str) -> bool:
+        return cell in self._nulls or parse_number(cell, self._table.decimal) is not None
+
+    def parse(self, data: bytes) -> tuple[Batch, int] | None:
+        """The piece's rows and how many lines they take, or None if it holds anything irregular."""
+        quoted = b'"' in data
+        table = self._read(data, quoted, self._wanted, set(self._numeric)) if self._sep.isascii() else None
+        if table is None:
+            return None
+        parsed = dict(zip(self._wanted, table.columns, strict=False))
+        if any("".join(cells_of(parsed[at]).texts).strip() for at in self._surplus):
+            return None
+        # A column with a number in every row shows, without another scan, that no row is blank.
+        full = any(column.type == pyarrow.float64() and not column.null_count for column in parsed.values())
+        if not full and self._blank_row.search(b"\n" + data):
+            return None
+        columns = {name: self._cells(parsed[at], data, at) for name, at in self._request.columns.items()}
+        written = {name: parsed[at].combine_chunks() for name, at in self._request.kept.items()}
+        rows = table.num_rows
+        return Batch(self._table.origin, 0, rows, columns, written=written), data.count(b"\n") if quoted else rows
+
+    def _cells(self, column: Any, data: bytes, at: int) -> Cells:
+        cells, decimal = cells_of(column), self._table.decimal
+        if cells.numbers is None:
+            return replace(cells, decimal=decimal)
+
+        def as_written() -> Cells:
+            return cells_of(self._read(data, b'"' in data, [at], set()).column(0))
+
+        return Cells(cells.numbers, decimal=decimal, as_written=as_written)
+
+    def _read(self, data: bytes, quoted: bool, wanted: list[int], numeric: set[int]) -> Any:
+        names = [str(at) for at in range(self._fields)]
+        # Columns are converted one by one, which is quicker from the cache. Cutting among quotes takes another scan.
+        block = len(data) + 1 if quoted else _CACHED_BYTES * (1 + self._fields // 256)
+        while True:
+            types = {str(at): pyarrow.float64() if at in numeric else pyarrow.string() for at in wanted}
+            try:
+                return pyarrow.csv.read_csv(
+                    pyarrow.BufferReader(data),
+                    pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=block),
+                    pyarrow.csv.ParseOptions(delimiter=self._sep, newlines_in_values=quoted, ignore_empty_lines=False),
+                    pyarrow.csv.ConvertOptions(
+                        column_types=types,
+                        include_columns=list(types) or names[:1],
+                        null_values=self._nulls,
+                        decimal_point=self._table.decimal or ".",
+                        check_utf8=False,
+                    ),
+                )
+            except pyarrow.ArrowInvalid as error:
+                # A column with a cell that isn't plainly a number is handed over as text, to be judged there.
+                failed = re.match(r"In CSV column #(\d+)", str(error))
+                if not failed or int(failed[1]) not in numeric:
+                    return None
+                numeric.remove(int(failed[1]))

@@ -1,0 +1,48 @@
+"""Training on LIBSVM rows. All that there is to learn is the range of their indices."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from gradfit.data.options import Roles, several
+from gradfit.data.terms.recipe import Encoding
+from gradfit.engine.sources.budget import SURELY_FITS, Budget
+from gradfit.engine.sources.spill import Chunk
+from gradfit.errors import InputError
+from gradfit.output.wording import option
+
+_BYTES_PER_INDEX = 150  # a column's name, and its place in a solver's vectors
+
+
+class Extent(NamedTuple):
+    """Of some rows. Their indices count from 1, unless one is 0."""
+
+    rows: int
+    first: int
+    last: int
+
+
+def extent_of(chunk: Chunk) -> Extent:
+    return Extent(len(chunk["labels"]), int(chunk["indices"].min(initial=1)), int(chunk["indices"].max(initial=0)))
+
+
+def merged_extent(extents: Iterable[Extent]) -> Extent:
+    rows, firsts, lasts = zip(*extents, strict=True)
+    return Extent(sum(rows), min(firsts), max(lasts))
+
+
+def check_libsvm_roles(roles: Roles, origin: str) -> None:
+    for role in ("features", "exclude", "categorical", "weights", "offset", "exposure"):
+        if several(getattr(roles, role)):
+            raise InputError(f"{option(role)} names columns, and {origin} is LIBSVM text, which has none.")
+    if roles.target is not None and str(roles.target).lower() not in ("1", "label", "y", "target"):
+        raise InputError(
+            f"{origin} is LIBSVM text, where each line starts with its target. Leave out {option('target')}."
+        )
+
+
+def libsvm_encoding(extents: Iterable[Extent], origin: str, budget: Budget) -> Encoding:
+    _, first, last = merged_extent(extents)
+    count = last - first + 1
+    if count * _BYTES_PER_INDEX > SURELY_FITS and count * _BYTES_PER_INDEX > budget.shares.levels:
+        raise InputError(f"{origin} has indices up to {last:,}, and so many columns don't fit in the memory allowed.")
+    return Encoding(indices=(first, count))

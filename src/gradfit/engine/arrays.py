@@ -1,0 +1,20 @@
+"""The few operations that differ between NumPy arrays and arrays on a GPU."""
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray  # CuPy's arrays have the same interface
+SparseMatrix: TypeAlias = Any  # SciPy's CSR or CSC, which come without type stubs
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+def namespace(array: Array) -> Any:
+    """The module whose functions make arrays on the same device as this one."""
+    return np if isinstance(array, np.ndarray) else sys.modules[type(array).__module__.partition(".")[0]]
+
+
+def to_host(array: Array) -> Array:
+    """The array in main memory."""
+    return array.get() if hasattr(array, "__cuda_array_interface__") else array

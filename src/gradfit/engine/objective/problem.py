@@ -1,0 +1,115 @@
+"""From a dataset to an objective."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gradfit.engine.arrays import EPSILON, Array
+from gradfit.engine.blocks.tile import Scaling
+from gradfit.engine.dataset import Dataset
+from gradfit.engine.losses import Loss
+from gradfit.engine.objective.column_statistics import FiniteCheck, column_statistics
+from gradfit.engine.objective.core import Meter, Objective
+from gradfit.engine.objective.targets import Targets, resolve_targets
+from gradfit.engine.sources.budget import require_memory
+from gradfit.errors import InputError
+
+MAX_PARAMETERS = 50_000_000
+_BYTES_PER_PARAMETER = 350  # a descent holds about forty vectors, half of them as its memory of steps
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """An objective, and what is needed to start on it and to talk about it."""
+
+    objective: Objective
+    targets: Targets
+    names: Sequence[str]
+    constant: Array  # a mask of the columns held at 0 because they don't vary
+
+    @property
+    def intercept(self) -> bool:
+        return bool(self.objective.free[0])
+
+    def null_theta(self) -> Array:
+        """The model that knows nothing of X."""
+        theta = np.zeros(self.objective.shape)
+        if self.intercept:
+            theta[:, 0] = self.targets.start
+        return theta
+
+    def require_unchanged(self, parameters: Array, objective: float) -> None:
+        """Guards what is computed after the fit. X isn't copied, so its owner may have written to it since."""
+        with np.errstate(all="ignore"):
+            value = self.objective.values_in_data_units(parameters[None])[0]
+            null_value = self.objective.value_of_intercept(self.null_theta())
+        scaling = self.objective.scaling
+        blur = 100 * EPSILON * (abs(parameters[:, 1:]) @ (abs(scaling.centre) + scaling.scale)).max()  # of a score
+        slack = 1e-4 * value + 1e-12 * (null_value + abs(objective)) + blur * (np.sqrt(value) + blur)
+        if not abs(value + self.targets.saturated - objective) <= slack < np.inf:
+            raise InputError("The data have been changed since the fit, so this can't be computed. Fit again.")
+
+    def with_loss(self, loss: Loss) -> Problem:
+        """The same loss with another value of its own parameter."""
+        return replace(self, objective=replace(self.objective, loss=loss), targets=replace(self.targets, loss=loss))
+
+    def with_penalty(self, l1: Any, l2: Any) -> Problem:
+        """Each strength is a number, or one for each column."""
+        l1, l2 = _strengths("l1", l1, len(self.names)), _strengths("l2", l2, len(self.names))
+        scaling = self.objective.scaling
+        # A penalty on a column in minute units would overflow once the column was scaled up.
+        least = np.maximum(np.sqrt(l2), l1) * 1e-50
+        if (scaling.scale < least).any():
+            scaling = Scaling(scaling.centre, np.maximum(scaling.scale, least))
+        return replace(self, objective=replace(self.objective, scaling=scaling, l1=l1, l2=l2))
+
+
+def build_problem(dataset: Dataset, loss: str | Loss, intercept: bool) -> Problem:
+    """The dataset's problem, without a penalty. Raises InputError for data that can't be fitted."""
+    targets = resolve_targets(dataset, loss)
+    source = targets.source
+    if targets.loss.outputs * source.columns > MAX_PARAMETERS:
+        raise InputError(
+            f"{source.columns:,} columns × {targets.loss.outputs:,} outputs is past the limit of "
+            f"{MAX_PARAMETERS:,} coefficients."
+        )
+    count = targets.loss.outputs * source.columns
+    require_memory(count * _BYTES_PER_PARAMETER, f"Fitting {count:,} coefficients", "Use fewer columns or classes.")
+    require_finite = FiniteCheck(source, dataset.names)
+    scaling, constant = column_statistics(source, intercept, require_finite)
+    free = np.concatenate([[intercept], ~constant])
+    if not (intercept or source.columns):
+        raise InputError("There is nothing to fit: no columns and no intercept.")
+    none = np.zeros(source.columns)
+    meter = Meter(source.entries + source.rows)
+    objective = Objective(
+        source,
+        targets.loss,
+        scaling,
+        none,
+        none,
+        free,
+        targets.total_weight,
+        targets.offset_size,
+        meter,
+        require_finite,
+    )
+    return Problem(objective, targets, dataset.names, constant)
+
+
+def _strengths(name: str, given: Any, columns: int) -> Array:
+    strengths = np.empty(columns)
+    if type(given) is float and 0 <= given < np.inf:
+        strengths.fill(given)
+        return strengths
+    try:
+        strengths[:] = given = np.asarray(given, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f'{name} must be a number, "auto", or one number for each of {columns} columns.') from None
+    if not ((given >= 0) & (given < np.inf)).all():
+        raise InputError(f"{name} must be finite and 0 or more, not {given}.")
+    return strengths

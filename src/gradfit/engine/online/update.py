@@ -1,0 +1,195 @@
+"""One chunk's update: minimise its loss plus the summary plus the penalty, then add its expansion there to the summary.
+
+Squared loss is its own expansion, so nothing is lost. Any other is expanded at an estimate that later rows improve
+on, but the error that this leaves in a row shrinks as fast as the estimate's own.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from gradfit.engine.arrays import Array
+from gradfit.engine.blocks.block import Block
+from gradfit.engine.blocks.columns import select_columns
+from gradfit.engine.blocks.tile import Tile
+from gradfit.engine.dataset import NumberedNames
+from gradfit.engine.losses import Huber, LogLinkLoss, Loss
+from gradfit.engine.objective.column_statistics import FiniteCheck, column_statistics
+from gradfit.engine.objective.core import Meter, Objective, Point
+from gradfit.engine.objective.curvature import LEAST_DAMPING, Hessian, LossCurvature
+from gradfit.engine.online import least_squares
+from gradfit.engine.online.prior import mean_score, prior_strengths, started
+from gradfit.engine.online.summary import Summary
+from gradfit.engine.solvers.newton import Newton
+from gradfit.engine.sources.memory import MemorySource
+from gradfit.errors import InputError
+
+_MAX_STEPS = 60
+_TOL = 0.01  # of one row's loss
+_THRESHOLD_ROUNDS, _THRESHOLD_ROWS = 8, 10_000
+_MEDIANS = 2.0  # of |residual|: the 1.345 standard deviations that a full fit takes for Huber's threshold
+
+
+@dataclass(frozen=True, eq=False)
+class _WithPast(Objective):
+    """The objective over all the rows so far: the chunk's as they are, and the rest as their summary."""
+
+    past: Summary = field(kw_only=True)
+
+    def evaluate(self, theta: Array) -> Point:
+        point, past = super().evaluate(theta), self.past.at(theta)
+        gradient = point.gradient + past.gradient / self.total_weight * self.free
+        return Point(theta, point.value + past.value / self.total_weight, gradient)
+
+
+def learn(past: Summary, block: Block, loss: Loss, l1: Array, l2: Array) -> Summary:
+    """The summary with the chunk's rows added. Its ``parameters`` are the new model.
+
+    X must be finite, and y in the loss's domain. l1 and l2 are (columns,), on the mean loss of all the rows so far.
+    """
+    if block.weights is not None and not block.weights.all():
+        block = block.take(np.flatnonzero(block.weights))
+    if not block.rows:
+        return past
+    with np.errstate(all="ignore"):
+        if past.is_diagonal and block.sparse is not None and not block.dense.size:
+            # Only the columns that the chunk touches need the optimizer.
+            touched = past.centre != 0
+            touched[block.sparse.indices] = True
+            columns = np.flatnonzero(touched)
+            part = _learn(past.restricted(columns), select_columns(block, columns), loss, l1[columns], l2[columns])
+            summary = part.within(_shrunk(past, part.weight * l1, part.weight * l2), columns)
+        else:
+            summary = _learn(past, block, loss, l1, l2)
+    if not np.isfinite(summary.theta.sum() + summary.curvature.sum()):
+        raise InputError("This chunk holds values whose squares overflow, so it was not learned. Rescale them.")
+    return summary
+
+
+def _shrunk(past: Summary, l1: Array, l2: Array) -> Summary:
+    """Each coefficient's optimum under a diagonal summary alone, now that the summed penalty has grown."""
+    theta, diagonal = past.theta.copy(), past.curvature[1, :, 1:]
+    pull = diagonal * theta[:, 1:] - past.gradient[:, 1:]
+    stiffness = diagonal + l2 + prior_strengths(past)
+    theta[:, 1:] = np.where(stiffness > 0, (pull - pull.clip(-l1, l1)) / stiffness, 0.0)
+    return past.at(theta)
+
+
+def _learn(past: Summary, block: Block, loss: Loss, l1: Array, l2: Array) -> Summary:
+    source = MemorySource([block])
+    require_finite = FiniteCheck(source, NumberedNames(block.columns))
+    weight = float(block.rows if block.weights is None else block.weights.sum())
+    share = weight / (past.weight + weight)
+
+    middle = column_statistics(source, past.intercept, require_finite)[0].centre
+    centre = past.centre + share * (middle - past.centre)
+    centre[block.dense.shape[1] :] *= middle[block.dense.shape[1] :] != 0  # a sparse column's zeros can't be shifted
+    summary = replace(
+        past.about(centre),
+        distances=past.distances + source.reduce(_distances, centre),
+        target=past.target + weight * float(np.average(block.y, weights=block.weights)),
+        weight=past.weight + weight,
+        rows=past.rows + block.rows,
+    )
+    if not past.rows:
+        summary = started(summary)
+    objective = _WithPast(
+        source,
+        summary.loss if loss == Huber() else loss,
+        summary.scaling,
+        l1,
+        l2 + prior_strengths(summary) / summary.weight,
+        np.concatenate([[past.intercept], np.ones(block.columns, bool)]),
+        summary.weight,
+        0.0,
+        Meter(source.entries + source.rows),
+        require_finite,
+        past=summary,
+    )
+    if loss.quadratic and not past.is_diagonal and past.theta.size <= least_squares.MAX_FACTORED:
+        return least_squares.with_rows(summary, block, objective)
+    if loss == Huber():
+        return _with_running_threshold(objective, block, share)
+    return _minimised(objective, summary.theta)
+
+
+def _with_running_threshold(objective: _WithPast, block: Block, share: float) -> Summary:
+    """Huber's threshold follows the residuals, and forgets the early ones, which came from a poor model."""
+    found = past = objective.past
+    old = past.loss.constant if past.rows > block.rows else None
+    tile = Tile(block.take(np.arange(0, block.rows, 1 + block.rows // _THRESHOLD_ROWS)), past.scaling, compiled=False)
+    for _ in range(_THRESHOLD_ROUNDS if share > 0.3 and block.rows > 2 * past.theta.size else 1):
+        distances = abs(tile.scores(found.theta)[0] - tile.y)
+        median = np.quantile(distances, 0.5, weights=tile.weights, method="inverted_cdf")
+        new = float(_MEDIANS * median or old or distances.mean() or abs(tile.y).max() or 1.0)
+        threshold = new if old is None else old * (new / old) ** min(1.0, 2 * share)
+        found = _minimised(replace(objective, loss=Huber(threshold)), found.theta)
+    return found
+
+
+def _distances(block: Block, centre: Array) -> Array:
+    weights, width = np.ones(block.rows) if block.weights is None else block.weights, block.dense.shape[1]
+    dense = abs(block.dense - centre[:width])
+    sums = [np.stack([weights @ dense, weights @ dense**2])]
+    if (sparse := block.sparse) is not None:
+        stored, counted = abs(sparse.data - centre[width:][sparse.indices]), np.repeat(weights, np.diff(sparse.indptr))
+        sums.append(np.stack([np.bincount(sparse.indices, counted * stored**k, sparse.shape[1]) for k in (1, 2)]))
+    return np.hstack(sums)
+
+
+def _minimised(objective: _WithPast, start: Array) -> Summary:
+    """Newton's method, or L-BFGS if the summary is diagonal."""
+    past, loss, weight = objective.past, objective.loss, objective.total_weight
+    point = objective.evaluate(start)
+    if isinstance(loss, LogLinkLoss):
+        # An unusual row can send exp(score) so high that Newton's method would take hundreds of steps to come down.
+        null = np.zeros_like(start)
+        null[:, 0] = mean_score(past) * past.intercept
+        point = min(point, objective.evaluate(null), key=lambda option: option.value)
+
+    # Huber's outliers have a slope and no curvature, so a summary of them alone would have no minimum.
+    damping = 1.0 if isinstance(loss, Huber) else LEAST_DAMPING
+    bare, remembered = replace(objective, l2=np.zeros_like(objective.l2)), past.curvature / weight
+    if past.is_diagonal:
+        remembered[0, :, 1:] = 0.0
+
+    def chunk_curvature(theta: Array) -> Array:
+        own = Hessian(bare, LossCurvature(loss, theta, damping))
+        return np.stack(own.margins()) if past.is_diagonal else own.matrix()
+
+    chunk = chunk_curvature(point.theta)
+    newton = Newton(objective, remembered + chunk)
+    if loss.quadratic and not past.is_diagonal:
+        point = objective.evaluate(newton.step(point).taken(point.theta))
+        # A second step recovers the digits that the first one lost.
+        return _expanded(objective, point, chunk).at(newton.step(point).taken(point.theta))
+    for _ in range(_MAX_STEPS):
+        step = newton.step(point)
+        # Even the last step is tried first: one that promises little may still be long, and harmful.
+        last = step.excess <= _TOL * abs(point.value) / past.rows
+        if (trial := newton.take(point, step, 1.0 if last else 1e-20)) is None:
+            break
+        point = trial
+        if last:
+            break
+        if not past.is_diagonal:
+            chunk = chunk_curvature(point.theta)
+            newton = Newton(objective, remembered + chunk)
+    if past.is_diagonal and not loss.quadratic:
+        chunk = chunk_curvature(point.theta)
+    return _expanded(objective, point, chunk)
+
+
+def _expanded(objective: _WithPast, point: Point, chunk_curvature: Array) -> Summary:
+    """The summary of the past and the chunk together, as their expansion at this point."""
+    weight = objective.total_weight
+    return replace(
+        objective.past,
+        loss=objective.loss,
+        theta=point.theta,
+        value=weight * float(point.value - objective.penalty(point.theta)),
+        gradient=weight * (point.gradient - objective.ridge * point.theta),
+        curvature=objective.past.curvature + weight * chunk_curvature,
+    )

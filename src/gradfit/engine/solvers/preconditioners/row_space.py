@@ -1,0 +1,51 @@
+"""Preconditioning for few rows and very many columns, where the data's curvature has low rank."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gradfit.engine.arrays import Array, to_host
+from gradfit.engine.blocks.tile import Tile
+from gradfit.engine.objective.cholesky import inverse_root
+from gradfit.engine.objective.curvature import Hessian, row_curvatures
+from gradfit.engine.solvers.preconditioners.diagonal import Diagonal
+
+MAX_ROWS = 3000
+_CELLS = 1 << 22  # of rows made dense at a time
+_LEAST_RIDGE = 1e-11  # of the trace; the identity below cancels about as many digits
+
+
+class RowSpace(Diagonal):
+    """Inverts Λ + AᵀA through the rows × rows matrix I + AΛ⁻¹Aᵀ (Woodbury). Λ is the L2 term, kept above 0."""
+
+    def __init__(self, hessian: Hessian) -> None:
+        super().__init__(hessian)
+        objective = hessian.objective
+        rows, width = objective.source.rows, objective.shape[1]
+        ridge = np.maximum(objective.ridge, _LEAST_RIDGE * max(1, width / rows) * self.diagonal)
+        self._softness = np.where(objective.free & (ridge > 1e-300), 1 / ridge, 0.0)
+        self._roots = np.sqrt(row_curvatures(hessian) / objective.total_weight)
+        products = []
+        for part in np.array_split(np.arange(rows), -(-rows * width // _CELLS)):
+            dense = Tile(objective.source.take(part), objective.scaling, compiled=False).to_dense()
+            products.append(self._scores(dense * self._softness))
+        kernel = np.vstack(products) * np.outer(self._roots, self._roots)
+        kernel[np.diag_indices(rows)] += 1 + 1e-14 * kernel.diagonal()
+        self._inverse_root = inverse_root(kernel)
+
+    def solve(self, gradient: Array, moving: Array | None = None) -> Array:
+        plain = gradient * self._softness
+        whitened = self._inverse_root @ (self._roots * self._scores(plain)[0])
+        per_row = self._roots * (whitened @ self._inverse_root)
+        return plain - self._softness * self.hessian.objective.over_tiles(_column_sums, per_row)
+
+    def _scores(self, directions: Array) -> Array:
+        return np.hstack(self.hessian.objective.over_tiles(_scores, directions, vectors=len(directions)))
+
+
+def _scores(tile: Tile, directions: Array) -> list[Array]:
+    return [to_host(tile.dot(directions))]
+
+
+def _column_sums(tile: Tile, per_row: Array) -> Array:
+    return tile.tdot(tile.own(per_row))

@@ -1,6 +1,0 @@
-"""Learning from one chunk of rows at a time, with no learning rate and no rows kept."""
-
-from gradfit.online.summary import Summary, summary_of_fit
-from gradfit.online.update import learn
-
-__all__ = ["Summary", "learn", "summary_of_fit"]

@@ -1,1 +1,0 @@
-"""Ways down the objective. They yield iterates, and never know where the rows live."""

@@ -1,0 +1,1 @@
+"""Tools for people who learn or teach gradient descent."""
