@@ -1,9 +1,10 @@
 """What a fit starts from, whatever the user passed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from gradfit.engine.arrays import Array
 from gradfit.engine.sources.base import Source
 
 
@@ -22,6 +23,41 @@ class NumberedNames(Sequence[str]):
 
 
 @dataclass(frozen=True)
+class TermColumns:
+    """The consecutive columns of X that one term of a table became.
+
+    factors:    the names of the factors that it multiplies. One term is marginal to another if its own are a subset.
+    categories: whether it is a category or a product of them, whose columns are mutually exclusive sparse indicators.
+    absorbed:   whether it stands after the formula's bar. Such terms have the last columns of X.
+    reference:  for one category with a reference level, the name that this level's column would have had.
+    """
+
+    name: str
+    columns: slice
+    factors: frozenset[str]
+    categories: bool = False
+    absorbed: bool = False
+    reference: str | None = None
+
+
+@dataclass(frozen=True)
+class ExtraColumn:
+    """A column of the table that ``Block.extras`` carries beside X: as codes below ``levels``, or as numbers."""
+
+    name: str
+    levels: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class PartlyAuto:
+    """A penalty that cross-validation chooses for the columns in the mask ``chosen``. The others keep ``fixed``."""
+
+    auto: Any
+    chosen: Array
+    fixed: Array
+
+
+@dataclass(frozen=True)
 class Dataset:
     """Rows ready for the engine.
 
@@ -33,6 +69,9 @@ class Dataset:
     notes:     what was done to the data, a sentence each.
     held_out:  rows kept back for the metrics, encoded like ``source``.
     offset:    whether the user gave an offset, which predictions then need too.
+    intercept: False if a formula removed the intercept.
+    terms:     for tables, the terms in the formula's order.
+    extras:    what ``Block.extras`` holds, by its key: "cluster", "cluster2", "groups", "time" or "trials".
     """
 
     source: Source
@@ -44,3 +83,6 @@ class Dataset:
     notes: tuple[str, ...] = ()
     held_out: Source | None = None
     offset: bool = False
+    intercept: bool = True
+    terms: tuple[TermColumns, ...] = ()
+    extras: dict[str, ExtraColumn] = field(default_factory=dict)
