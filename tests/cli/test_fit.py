@@ -21,7 +21,7 @@ def test_every_argument_and_option_has_a_flag():
         *inspect.signature(gradfit.fit).parameters,
         *(each.name for rule in RULES.values() for each in fields(rule)),
     }
-    assert wanted - {flag.name for flag in fit.params} == {"callback", "names"}
+    assert wanted - {flag.name for flag in fit.params} == {"callback", "names", "unknown"}
 
 
 def test_json_is_one_object_with_the_least_squares_answer(cli):
@@ -104,7 +104,7 @@ def test_flags_give_the_same_model_as_python(cli, flags, options):
         ("--no-scale", "--no-scale doesn't apply"),
         ("--optimizer adam --beta 0.5", "It needs --optimizer momentum."),
         ("--optimizer gd --eps 0.1", "adagrad, rmsprop or adam"),
-        ("--optimizer sgd", "--batch-size 1"),
+        ("--optimizer adamm", "Did you mean 'adam'"),
         ("--optimizer gd --lr fast", "--lr must be a number"),
         ("--optimizer gd --lr -1", "positive"),
         ("--optimizer gd --start 1;2", "--start must be"),

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from gradfit.errors import InputError
-from gradfit.output.wording import option
+from gradfit.options import OPTIONS, as_optimizer
+from gradfit.output.wording import alternatives, option
 
 if TYPE_CHECKING:
     from gradfit.engine.losses import Loss
@@ -22,15 +23,15 @@ def given(flags: Flags, names: Iterable[str]) -> dict[str, Any]:
 
 def fit_arguments(flags: Flags) -> dict[str, Any]:
     """The arguments of ``gradfit.fit``, but for the optimizer."""
-    import inspect
-
-    from gradfit.api import fit
-
-    arguments = given(flags, inspect.signature(fit).parameters.keys() - {"optimizer"})
+    arguments = given(flags, ["data", *(name for name in OPTIONS if name != "optimizer")])
     for name in arguments.keys() & {"l1", "l2"}:
         arguments[name] = _number_or_auto(name, arguments[name])
+    if "dispersion" in arguments:
+        arguments["dispersion"] = _number_or_auto("dispersion", arguments["dispersion"], "pearson")
     if "na" in arguments:
         arguments["na"] = [marker for text in arguments["na"] for marker in _markers(text)]
+    if "reference" in arguments:
+        arguments["reference"] = dict(map(_column_and_level, arguments["reference"]))
     if flags.get("folds") is not None:
         from gradfit.engine.cross_validation import Auto
 
@@ -49,10 +50,8 @@ def rule(flags: Flags) -> Rule | None:
 
     from gradfit.engine.rules import RULES
 
-    name = (flags.get("optimizer") or "default").lower()
-    if name != "default" and name not in RULES:
-        hint = " For stochastic descent, use --optimizer gd --batch-size 1." if name == "sgd" else ""
-        raise InputError(f"Unknown --optimizer {name!r}. Choose from: default, {', '.join(RULES)}.{hint}")
+    chosen = as_optimizer(flags.get("optimizer"))
+    name = chosen.name if chosen else "default"
     offered = {each: [field.name for field in fields(kind)] for each, kind in RULES.items()}
     options = given(flags, dict.fromkeys(flag for names in offered.values() for flag in names))
     for flag, value in options.items():
@@ -60,7 +59,7 @@ def rule(flags: Flags) -> Rule | None:
             takers = [each for each in RULES if flag in offered[each]]
             raise InputError(
                 f"{option(flag, value is not False)} doesn't apply to the {name} optimizer. "
-                f"It needs --optimizer {' or '.join(filter(None, [', '.join(takers[:-1]), takers[-1]]))}."
+                f"It needs --optimizer {alternatives(takers)}."
             )
     return None if name == "default" else RULES[name](**descent_arguments(flags, options))
 
@@ -74,11 +73,18 @@ def descent_arguments(flags: Flags, names: Iterable[str]) -> dict[str, Any]:
     return arguments
 
 
-def _number_or_auto(name: str, text: str) -> float | str:
+def _number_or_auto(name: str, text: str, word: str = "auto") -> float | str:
     try:
-        return "auto" if text.strip().lower() == "auto" else float(text)
+        return word if text.strip().lower() == word else float(text)
     except ValueError:
-        raise InputError(f"{option(name)} must be a number such as 0.01, or auto, not {text!r}.") from None
+        raise InputError(f"{option(name)} must be a number such as 0.01, or {word}, not {text!r}.") from None
+
+
+def _column_and_level(text: str) -> tuple[str, str]:
+    column, equals, level = text.partition("=")
+    if not (column and equals):
+        raise InputError(f"--reference must be a column and its level, such as plan=basic, not {text!r}.")
+    return column, level
 
 
 def _start(text: str) -> list[float] | str:
@@ -102,8 +108,9 @@ def _markers(text: str) -> list[str]:
 
 def _loss(flags: Flags) -> str | Loss:
     from gradfit.engine.losses import LOSSES
+    from gradfit.engine.objective.targets import requested_loss
 
-    name = (flags.get("loss") or "auto").lower().replace("-", "_")
+    name = str(requested_loss(flags.get("loss") or "auto"))
     options = given(flags, ("threshold", "power"))
     for flag, owner in (("threshold", "huber"), ("power", "tweedie")):
         if flag in options and name != owner:

@@ -25,13 +25,10 @@ if TYPE_CHECKING:
     flag("--plot", "FILE", "Draw the fit, the surface and the loss curve: .png, .svg, .pdf or .gif."),
     flag("--figure", "NAME", "Draw just one figure: fit, surface, loss, coefficients, path or validation."),
     *options.VIEW,
-    flag("--holdout", "FRACTION", "Keep this share of the rows from training, and score them.", float),
-    flag("--test", "FILE", "Score the rows of this file too."),
-    flag("--weight-kind", "KIND", "frequency (the default: repeated rows), or precision."),
-    switch("--robust", "Sandwich standard errors."),
+    *options.declared("holdout", "test", "weight_kind", "robust", "dispersion"),
     switch("--stderr/--no-stderr", "Compute standard errors. Default: if quick, or to be saved or reported."),
     *options.SPELLING,
-    flag("--optimizer", "NAME", "gd, momentum, adagrad, rmsprop or adam. The default optimizer needs no tuning."),
+    *options.declared("optimizer"),
     *options.DESCENT,
     flag("--batch-size", "N", "Rows in each step: 1 for stochastic descent. Default: all.", int),
     flag("--schedule", "NAME", "constant (the default), or sqrt for lr / sqrt(t + 1)."),
@@ -44,7 +41,7 @@ if TYPE_CHECKING:
     flag("--beta1", "X", "adam: the memory of gradients. Default: 0.9.", float),
     flag("--beta2", "X", "adam: the memory of squared gradients. Default: 0.999.", float),
     flag("--eps", "X", "adagrad, rmsprop and adam: what is added to the divisor.", float),
-    flag("--log-every", "N", "Print the objective every N steps.", int),
+    *options.declared("log_every"),
     *options.MACHINE,
 )
 def fit(save: str | None, json: bool, stderr: bool | None, **flags: Any) -> int:
@@ -59,7 +56,7 @@ def fit(save: str | None, json: bool, stderr: bool | None, **flags: Any) -> int:
     drawing = Drawing(flags)
     if stderr is None and (save or flags["report"] or flags["robust"]):
         stderr = True
-    model, result = _fitted(settings | {"on_read": drawing.check_axes}, stderr, json)
+    model, result = _fitted(settings, drawing, stderr, json)
     # A full disk or a closed pipe must not cost the other results.
     faults = []
     for write in (lambda: _save(result, save), lambda: _show(result, json), lambda: drawing.write(model)):
@@ -72,7 +69,7 @@ def fit(save: str | None, json: bool, stderr: bool | None, **flags: Any) -> int:
     return FAILED if model.status == "diverged" or (model.status != "converged" and model.optimizer is None) else 0
 
 
-def _fitted(settings: dict[str, Any], stderr: bool | None, json: bool) -> tuple[Model, Model]:
+def _fitted(settings: dict[str, Any], drawing: Drawing, stderr: bool | None, json: bool) -> tuple[Model, Model]:
     """The model with its rows, which figures need, and the same with the statistics that are to be shown."""
     from gradfit.api import fit_by_name
     from gradfit.engine.sources.threads import using_threads
@@ -83,7 +80,8 @@ def _fitted(settings: dict[str, Any], stderr: bool | None, json: bool) -> tuple[
 
     logging = "log_every" in settings
     with Activity("Reading", wanted=not logging) as activity:
-        model = fit_by_name(settings | {"callback": log if logging else activity.follow if activity.visible else None})
+        callback = log if logging else activity.follow if activity.visible else None
+        model = fit_by_name(settings | {"callback": callback}, drawing.check_axes)
         activity.update("Measuring the fit")
         with using_threads(settings.get("threads")):
             return model, model.detached(stderr)

@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from gradfit.options import OPTIONS, ReadOptions, Roles
+
 
 def flag(names: str, metavar: str, text: str, kind: Any = str, multiple: bool = False) -> click.Option:
     return click.Option(names.split(), metavar=metavar, help=text, type=kind, multiple=multiple)
@@ -16,42 +18,34 @@ def switch(names: str, text: str) -> click.Option:
     return click.Option([names], help=text, is_flag=True, default=None)
 
 
+def declared(*names: str) -> list[click.Option]:
+    """The flags for these options of ``fit``, made from their declarations."""
+    return [_declared(name) for name in names]
+
+
+def _declared(name: str) -> click.Option:
+    kind, text, default, _ = OPTIONS[name]
+    word = name.replace("_", "-")
+    if kind.flag_type is bool:
+        names = f"--{word}" if default is False else f"--{word}/--no-{word}"
+        return switch(names, f"{text} Default: yes." if default else text)
+    text += "" if default is None else f" Default: {default}."
+    assert kind.metavar is not None
+    if kind.flag_type is list:
+        return flag(f"--{word}", kind.metavar, f"{text} May be repeated.", multiple=True)
+    return flag(f"--{word}", kind.metavar, text, kind.flag_type)
+
+
 DATA = click.Argument(["data"], nargs=-1, required=True)
-
-COLUMNS = [
-    flag("--target", "COL", "The column to predict: its name, or its position from 1."),
-    flag("--features", "A,B", "Use only these columns.", multiple=True),
-    flag("--exclude", "A,B", "Leave these columns out.", multiple=True),
-    flag("--categorical", "A,B", "Columns whose numbers are codes for categories.", multiple=True),
-    flag("--weights", "COL", "The rows' weights."),
-    flag("--offset", "COL", "A column to add to the score, with no coefficient."),
-    flag("--exposure", "COL", "The time or size that a count was observed over."),
-    flag("--min-count", "N", "Pool the levels that have fewer rows than this.", int),
-    flag("--missing", "drop|mean", "Drop rows that lack a number (the default), or fill it in."),
-    flag("--na", "TEXT", "Another marker for a missing value, such as -200. May be repeated.", multiple=True),
-]
-
-SPELLING = [
-    flag("--sep", "CHAR", 'The separator: one character, "tab" or "space".'),
-    flag("--decimal", ".|,", "The decimal mark."),
-    flag("--skip", "N", "The number of lines above the table.", int),
-    switch("--header/--no-header", "Whether the first row names the columns."),
-    flag("--date-format", "PATTERN", "How dates are written, such as %d/%m/%Y."),
-    flag("--encoding", "CODEC", "The text encoding if it isn't UTF-8, such as cp1252 or gbk."),
-    flag("--sheet", "NAME", "The worksheet: its name, or its position from 1."),
-]
-
-_LOSSES = "squared, logistic, softmax, poisson, gamma, tweedie, huber or squared_hinge"
+COLUMNS = declared(*Roles.declared, "positive")
+SPELLING = declared(*ReadOptions.declared)
 MODEL = [
-    flag("--loss", "NAME", f"auto (the default), {_LOSSES}."),
+    *declared("loss"),
     flag("--threshold", "X", "Huber's threshold, in the target's units. Default: from the residuals.", float),
     flag("--power", "X", "Tweedie's power, between 1 and 2. Default: 1.5.", float),
-    flag("--l1", "X|auto", "The lasso penalty. auto chooses it by cross-validation."),
-    flag("--l2", "X|auto", "The ridge penalty. auto chooses it by cross-validation."),
+    *declared("l1", "l2"),
     flag("--folds", "N", "The folds for an automatic penalty. Default: 5.", int),
-    switch("--intercept/--no-intercept", "Fit an intercept. Default: yes."),
-    flag("--tol", "X", "The relative excess that counts as converged. Default: 1e-8.", float),
-    flag("--seed", "N", "For samples, row order, a random start, folds and the holdout. Default: 0.", int),
+    *declared("intercept", "tol", "seed"),
 ]
 
 DESCENT = [
@@ -69,13 +63,7 @@ VIEW = [
     flag("--against", "UNIT", "The loss curve's axis: steps, passes or seconds."),
 ]
 
-THREADS = flag("--threads", "N", "The threads to use. Default: one for each core.", click.IntRange(min=1))
-MACHINE = [
-    THREADS,
-    flag("--memory", "SIZE", "A limit for the whole process, such as 500MB."),
-    flag("--device", "cpu|cuda", "Where to fit. Default: cpu."),
-    flag("--scheduler", "ADDRESS", "Fit on a Dask cluster, whose workers read the files."),
-]
+MACHINE = declared("threads", "memory", "device", "scheduler")
 
 
 def command(*flags: click.Parameter) -> Any:

@@ -10,6 +10,7 @@ from gradfit.cli import options
 from gradfit.cli.options import flag
 from gradfit.cli.outputs import check_outputs
 from gradfit.cli.terminal import Activity, tell
+from gradfit.options import DataOptions, ReadOptions
 from gradfit.output.wording import counted
 
 
@@ -20,8 +21,9 @@ from gradfit.output.wording import counted
     flag("--keep", "A,B", "Columns to copy to the output, such as ids.", multiple=True),
     flag("--offset", "COL", "The offset, if not in the model's own column."),
     flag("--exposure", "COL", "The exposure, likewise."),
-    *options.SPELLING,
-    options.THREADS,
+    # Every row of input gets a row of output, so none may be dropped.
+    *(each for each in options.SPELLING if each.name != "bad_rows"),
+    *options.declared("threads"),
 )
 def predict(
     model: str,
@@ -39,13 +41,12 @@ def predict(
     Columns are matched by name.
     """
     from gradfit.cli.writers import output_table, writer_for
-    from gradfit.data import ReadOptions
     from gradfit.engine.sources.threads import using_threads
     from gradfit.model.prediction import Tally, table_scores
     from gradfit.model.storage import load
 
     output = None if output == "-" else output
-    reading = ReadOptions(**spelling)
+    reading, threads = ReadOptions(**spelling), DataOptions(threads=threads).threads
     fitted = load(model)
     check_outputs({"--output": output}, [model, *data])
     write, tally = writer_for(output), Tally()

@@ -2,99 +2,109 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import fields
-from numbers import Integral
 from typing import Any, Literal
 
-from gradfit.data import ReadOptions, Roles, is_table, read_dataset
+from gradfit.data import is_table, read_dataset
 from gradfit.data.inputs import array_dataset
 from gradfit.data.inputs.gpu import check_device, gpu_dataset, on_device
 from gradfit.data.inputs.holdout import with_held_out
 from gradfit.engine.dataset import Dataset
-from gradfit.engine.losses import LogLinkLoss, Loss
-from gradfit.engine.objective.targets import named_loss
+from gradfit.engine.losses import Loss
+from gradfit.engine.objective.targets import named_loss, requested_loss, with_positive
 from gradfit.engine.sources.budget import Budget
 from gradfit.engine.sources.cluster import is_dask
 from gradfit.engine.sources.gpu import is_gpu_array
 from gradfit.engine.sources.threads import using_threads
 from gradfit.errors import InputError
+from gradfit.options import DataOptions, ReadOptions, Roles, refuse_unknown
+from gradfit.output.wording import option_name
+
+_ARRAY_OPTIONS = {*DataOptions.declared, "weights", "offset", "exposure"}
+_READING_OPTIONS = {*_ARRAY_OPTIONS, *Roles.declared, *ReadOptions.declared}
 
 
 @contextmanager
 def open_dataset(
-    data: Any,
+    data: Any = None,
     target: Any = None,
     *,
     loss: str | Loss = "auto",
     intercept: bool = True,
-    weights: Any = None,
-    offset: Any = None,
-    exposure: Any = None,
-    names: Sequence[str] | None = None,
-    holdout: float | None = None,
-    test: Any = None,
     seed: int = 0,
-    threads: int | None = None,
-    memory: str | float | None = None,
-    device: str | None = None,
-    scheduler: Any = None,
     batch_size: int | None = None,
     on_read: Callable[[Dataset], object] | None = None,
-    **table_options: Any,
+    **given: Any,
 ) -> Iterator[Dataset]:
     """Read the rows once, for any number of calls to ``solve``. The arguments are those of ``fit``.
 
     ``loss`` and ``intercept`` change how a table is encoded. An optimizer's ``batch_size`` lets a cluster refuse it
     before any reading. ``threads`` holds throughout the block. ``on_read`` may refuse the dataset before any fit.
     """
-    if not (threads is None or (isinstance(threads, Integral) and threads > 0)):
-        raise InputError(f"threads must be a whole number, 1 or more, not {threads!r}.")
-    target_kind = _target_kind(loss, exposure)
-    table_options = {name: value for name, value in table_options.items() if value is not None}
-    distributed = scheduler is not None or is_dask(data)
+    refuse_unknown(given, _READING_OPTIONS, "This call")
+    if data is None:
+        raise InputError('Give the data: arrays, as in fit(X, y), or a table and a column, as in fit("a.csv", "y").')
+    loss, options = requested_loss(loss), DataOptions.of(given)
+    target_kind = _target_kind(loss, given.get("exposure"), options.positive)
+    device, distributed = options.device, options.scheduler is not None or is_dask(data)
     if device is not None:
         if device != "cpu" and distributed:
             raise InputError("device can't be combined with a Dask cluster.")
         check_device(device)
 
-    with using_threads(threads), ExitStack() as files:
+    with using_threads(options.threads), ExitStack() as files:
         if distributed or is_table(data):
-            options = ReadOptions(**{field.name: table_options.pop(field.name, None) for field in fields(ReadOptions)})
-            amounts = {"weights": weights, "offset": offset, "exposure": exposure}
-            roles = Roles(target, **amounts, **table_options, target_kind=target_kind, intercept=bool(intercept))
-            sides: dict[str, Any] = {"holdout": holdout, "test": test, "seed": seed, "memory": memory}
+            roles = Roles.of(given, target=target, target_kind=target_kind, intercept=bool(intercept))
+            table = data, roles, ReadOptions.of(given)
+            sides: dict[str, Any] = {
+                "holdout": options.holdout,
+                "test": options.test,
+                "seed": seed,
+                "memory": options.memory,
+            }
             if distributed:
                 from gradfit.data.cluster import cluster_dataset
 
                 dataset = cluster_dataset(
-                    data, roles, options, loss=loss, names=names, scheduler=scheduler, batch_size=batch_size, **sides
+                    *table, loss=loss, names=options.names, scheduler=options.scheduler, batch_size=batch_size, **sides
                 )
-            elif names is None:
-                dataset = files.enter_context(read_dataset(data, roles, options, **sides))
+            elif options.names is None:
+                dataset = files.enter_context(read_dataset(*table, **sides))
             else:
                 raise InputError("names is for arrays. A table's columns have their own: choose them with features.")
-        elif table_options:
-            raise InputError(f"{next(iter(table_options))} is for files and data frames, but the data is an array.")
         else:
-            read = gpu_dataset if is_gpu_array(data) else array_dataset
-            dataset = read(data, target, weights, offset, exposure, names)
-            dataset = with_held_out(dataset, loss, holdout, test, seed, read)
-            if memory is not None:
-                dataset.source.spare_bytes = Budget(memory).shares.solver
+            dataset = _array_dataset(data, target, given, options, loss, seed)
+        if options.positive is not None:
+            dataset = with_positive(dataset, options.positive)
         if on_read:
             on_read(dataset)
         yield dataset if device is None or distributed else on_device(dataset, device)
 
 
-def _target_kind(requested: str | Loss, exposure: Any) -> Literal["labels", "numbers"] | None:
+def _array_dataset(
+    data: Any, target: Any, given: Mapping[str, Any], options: DataOptions, loss: str | Loss, seed: int
+) -> Dataset:
+    for name, value in given.items():
+        if name not in _ARRAY_OPTIONS and value is not None:
+            raise InputError(f"{name} is for files and data frames, but the data is an array.")
+    read = gpu_dataset if is_gpu_array(data) else array_dataset
+    dataset = read(data, target, given.get("weights"), given.get("offset"), given.get("exposure"), options.names)
+    dataset = with_held_out(dataset, loss, options.holdout, options.test, seed, read)
+    if options.memory is not None:
+        dataset.source.spare_bytes = Budget(options.memory).shares.solver
+    return dataset
+
+
+def _target_kind(requested: str | Loss, exposure: Any, positive: Any) -> Literal["labels", "numbers"] | None:
     if isinstance(requested, str) and requested == "auto":
-        return None if exposure is None else "numbers"
+        return "numbers" if exposure is not None else None if positive is None else "labels"
     loss = named_loss(requested)
-    if exposure is not None and not isinstance(loss, LogLinkLoss):
+    if exposure is not None and not loss.has_log_link:
         raise InputError(
             f"An exposure multiplies the mean, which needs the poisson, gamma or tweedie loss, not {loss.name}. "
             "To add a column to the score, make it the offset."
         )
+    if positive is not None and not loss.classifies:
+        raise InputError(f"{option_name('positive')} chooses a class, but the {loss.name} loss predicts a number.")
     return "labels" if loss.classifies else "numbers"

@@ -31,7 +31,8 @@ from gradfit.engine.sources.threads import using_threads
 from gradfit.errors import DivergedError, InputError
 from gradfit.model.result import Model
 from gradfit.model.scores import Finish, predicted
-from gradfit.model.solve import Settings, model_and_solution
+from gradfit.model.solve import model_and_solution
+from gradfit.options import OPTIONS, Settings
 
 _MOST_PATH_NUMBERS = 50_000
 
@@ -104,7 +105,8 @@ class LinearEstimator(BaseEstimator):
 
     def _fit(self, X: Any, targets: list[Array], weights: Array | None, loss: Loss, start: Array | None) -> None:
         l1, l2 = self._penalties()
-        settings = Settings(loss, l1, l2, self.fit_intercept, self.tol, self.optimizer, self._seed())
+        intercept = OPTIONS["intercept"].checked("fit_intercept", self.fit_intercept)
+        settings = Settings(loss, l1, l2, intercept, self.tol, self.optimizer, self._seed())
         usable = start is not None and start.shape == (len(targets) * loss.outputs, 1 + X.shape[1])
         starts = np.split(np.asarray(start), len(targets)) if usable else [None] * len(targets)
         dense, sparse = matrix_parts(X)

@@ -3,65 +3,22 @@
 from __future__ import annotations
 
 import contextlib
-import math
-from dataclasses import dataclass
-from numbers import Integral, Real
-from typing import Any, Literal
 
 import numpy as np
 
 from gradfit.engine.arrays import Array
 from gradfit.engine.cross_validation import Tuned, is_auto, tune
 from gradfit.engine.dataset import Dataset
-from gradfit.engine.losses import Loss
 from gradfit.engine.objective.problem import Problem, build_problem
-from gradfit.engine.outcome import Callback, Outcome
-from gradfit.engine.rules import Rule
+from gradfit.engine.outcome import Outcome
 from gradfit.engine.solvers.driver import optimise
 from gradfit.engine.solvers.loss_constant import with_fitted_constant
 from gradfit.engine.sources.threads import single_threaded_blas
 from gradfit.engine.textbook.driver import follow
 from gradfit.engine.textbook.reference import Solution
-from gradfit.errors import InputError
 from gradfit.model.result import Model, Training
-from gradfit.output.wording import named, option
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The arguments of ``gradfit.fit`` that aren't about the data, and two for callers that solve a problem again.
-
-    start:  where the default optimizer begins, in the data's units.
-    known:  the same problem's solution at a hundredth of ``tol``, for a textbook run to be judged by.
-    """
-
-    loss: str | Loss = "auto"
-    l1: Any = 0.0
-    l2: Any = 0.0
-    intercept: bool = True
-    tol: float = 1e-8
-    optimizer: Rule | None = None
-    seed: int = 0
-    callback: Callback | None = None
-    log_every: int | None = None
-    weight_kind: Literal["frequency", "precision"] = "frequency"
-    robust: bool = False
-    start: Array | None = None
-    known: Solution | None = None
-
-    def __post_init__(self) -> None:
-        if not (isinstance(self.tol, Real) and 0 <= self.tol < math.inf):
-            raise InputError(f"tol must be a number, 0 or more, not {self.tol!r}.")
-        if not (self.optimizer is None or isinstance(self.optimizer, Rule)):
-            raise InputError(
-                f"optimizer must be None or a textbook one such as gradfit.Adam(), not {self.optimizer!r}."
-            )
-        if not (isinstance(self.seed, Integral) and self.seed >= 0):
-            raise InputError(f"seed must be a whole number, 0 or more, not {self.seed!r}.")
-        if not (self.log_every is None or (isinstance(self.log_every, Integral) and self.log_every > 0)):
-            raise InputError(f"{option('log_every')} must be 1 or more, not {self.log_every!r}.")
-        if self.weight_kind not in ("frequency", "precision"):
-            raise InputError(f'{option("weight_kind")} must be "frequency" or "precision", not {self.weight_kind!r}.')
+from gradfit.options import Settings
+from gradfit.output.wording import named
 
 
 def solve(dataset: Dataset, settings: Settings) -> Model:
@@ -73,7 +30,7 @@ def model_and_solution(dataset: Dataset, settings: Settings) -> tuple[Model, Sol
     """If the default optimizer ran, also what it knew at its end: for a race or for online learning to build on."""
     # A trial step may overflow, which the optimizers see as an infinite value.
     with np.errstate(all="ignore"), single_threaded_blas if dataset.source.is_large else contextlib.nullcontext():
-        problem, start, tuned = _settled(dataset, settings)
+        problem, start, tuned = _posed_problem(dataset, settings)
         tol, seed, callback, every = settings.tol, settings.seed, settings.callback, settings.log_every
         if settings.optimizer is None:
             solution = optimise(problem, tol, seed, start, callback, every or 1)
@@ -82,9 +39,9 @@ def model_and_solution(dataset: Dataset, settings: Settings) -> tuple[Model, Sol
         return _model(dataset, settings, problem, outcome, tuned), None
 
 
-def _settled(dataset: Dataset, settings: Settings) -> tuple[Problem, Array | None, Tuned | None]:
+def _posed_problem(dataset: Dataset, settings: Settings) -> tuple[Problem, Array | None, Tuned | None]:
     """The problem with its penalty and Huber's threshold chosen, and the best start that choosing them left."""
-    problem, start, tuned = build_problem(dataset, settings.loss, bool(settings.intercept)), settings.start, None
+    problem, start, tuned = build_problem(dataset, settings.loss, settings.intercept), settings.start, None
     if is_auto(settings.l1) or is_auto(settings.l2):
         tuned = tune(problem, settings.l1, settings.l2, settings.seed)
         problem, start = tuned.problem, tuned.start
@@ -126,8 +83,8 @@ def _model(dataset: Dataset, settings: Settings, problem: Problem, outcome: Outc
         notes=(*notes, *(tuned.notes if tuned else ())),
         offset=dataset.offset,
         exposure=dataset.exposure,
-        weight_kind=settings.weight_kind,
-        robust=bool(settings.robust),
+        weight_kind=settings.weight_kind or "frequency",
+        robust=settings.robust,
         encoding=dataset.encoding,
         training=Training(problem, outcome, dataset),
         validation=tuned.validation if tuned else None,

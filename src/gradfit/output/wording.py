@@ -1,6 +1,6 @@
 """The parts that messages are made of: users' own text, lists, counts, and the names of options."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -31,6 +31,26 @@ def option(name: str, value: str | bool = "") -> str:
     return f'{name}="{value}"' if quoted else f"{name}={value}"
 
 
+def option_name(name: str) -> str:
+    """An option as the subject of a sentence: min_count in Python, --min-count in a shell."""
+    return option(name).rstrip("=")
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """A sentence that suggests the known name most like this one, with a space after it. Empty if none is close."""
+    from difflib import get_close_matches
+
+    return "".join(f"Did you mean {close!r}? " for close in get_close_matches(name.lower()[:100], list(known), 1))
+
+
+def brief(value: object) -> str:
+    """Any value as Python spells it, cut to a part of one line."""
+    text = repr(value)
+    if len(text) <= 60 and text.isprintable():
+        return text
+    return shown(value) if isinstance(value, str) else f"this {type(value).__name__}"
+
+
 def shown(text: object) -> str:
     """Users' text for a message: quoted, short, and without control characters."""
     text = str(text)
@@ -39,6 +59,11 @@ def shown(text: object) -> str:
 
 def listed(items: Sequence[str], most: int = _MOST_LISTED) -> str:
     return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+
+
+def alternatives(items: Sequence[str]) -> str:
+    """a, b or c."""
+    return ", ".join([*items[:-2], " or ".join(items[-2:])])
 
 
 def named(names: Sequence[str]) -> str:

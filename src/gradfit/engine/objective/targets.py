@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,9 +15,16 @@ from gradfit.engine.dataset import Dataset
 from gradfit.engine.losses import LOSSES, Logistic, LogLinkLoss, Loss, Poisson, Softmax, Squared
 from gradfit.engine.sources.base import Source
 from gradfit.errors import InputError
-from gradfit.output.wording import option
+from gradfit.output.wording import alternatives, brief, nearest, option, option_name
 
 MAX_CLASSES = 10_000
+_CROSS_ENTROPY = "cross_entropy"  # the logistic loss for two classes, and softmax for more
+_LOSS_SYNONYMS = {
+    **dict.fromkeys(("mse", "mean_squared_error", "squared_error", "least_squares", "ols", "gaussian"), "squared"),
+    **dict.fromkeys(("binary_cross_entropy", "binary_crossentropy", "bce", "logit", "binomial"), "logistic"),
+    **dict.fromkeys(("categorical_cross_entropy", "categorical_crossentropy", "multinomial"), "softmax"),
+    **dict.fromkeys(("crossentropy", "log_loss", "logloss"), _CROSS_ENTROPY),
+}
 _SAFE_RANGE = 1e-140, 1e140  # squares of anything beyond would leave float64
 
 
@@ -58,6 +67,8 @@ def resolve_targets(dataset: Dataset, requested: str | Loss) -> Targets:
     mean_offset = offset_sum / total
     if loss.classifies:
         values = np.array(sorted({low, high})) if two_valued else _distinct_values(source, name)
+        if requested == _CROSS_ENTROPY and two_valued:
+            loss = Logistic()
         loss, classes = _classes(dataset, loss, values)
         # Rows without weight may hold any target, and a kernel must never see one that isn't a code.
         if rows < source.rows or values.tolist() != list(range(len(values))):
@@ -100,12 +111,67 @@ def resolve_targets(dataset: Dataset, requested: str | Loss) -> Targets:
     )
 
 
+def requested_loss(given: object) -> str | Loss:
+    """A loss, "auto", "cross_entropy" or a key of LOSSES, from any spelling of one."""
+    if isinstance(given, type) and issubclass(given, Loss):
+        return given()
+    if isinstance(given, Loss):
+        return given
+    name = given.strip().lower().replace("-", "_").replace(" ", "_") if isinstance(given, str) else ""
+    name = _LOSS_SYNONYMS.get(name, name)
+    if name not in LOSSES and name not in ("auto", _CROSS_ENTROPY):
+        raise InputError(f"Unknown loss {brief(given)}. {nearest(name, LOSSES)}Choose from: auto, {', '.join(LOSSES)}.")
+    return name
+
+
 def named_loss(requested: str | Loss) -> Loss:
-    if isinstance(requested, Loss):
-        return requested
-    if not isinstance(requested, str) or requested not in LOSSES:
-        raise InputError(f"Unknown loss {requested!r}. Choose from: auto, {', '.join(LOSSES)}.")
-    return LOSSES[requested]()
+    """The loss that a result of ``requested_loss`` names. Cross-entropy is softmax until its classes are counted."""
+    return (
+        requested if isinstance(requested, Loss) else Softmax() if requested == _CROSS_ENTROPY else LOSSES[requested]()
+    )
+
+
+def with_positive(dataset: Dataset, positive: object) -> Dataset:
+    """The dataset with its two classes ordered so that ``positive`` is the last, which is the one that is modelled."""
+    values = _distinct_values(dataset.source, dataset.target)
+    classes = _labels(dataset, values) if np.isfinite(values).all() else ()
+    if len(classes) != 2:
+        resolve_targets(dataset, Softmax())  # a faulty row, or a single class, has a better message
+        raise InputError(f"{option_name('positive')} needs two classes, but {dataset.target!r} has {len(classes):,}.")
+    place = _place_of(positive, classes)
+    coding = _event_coded, float(values[1 - place]), float(values[place])
+    source, held_out = dataset.source.transform(*coding), dataset.held_out and dataset.held_out.transform(*coding)
+    return replace(dataset, source=source, held_out=held_out, labels=(classes[1 - place], classes[place]))
+
+
+def _place_of(positive: object, classes: tuple[Any, ...]) -> int:
+    """A flag's value is text whatever the labels are, so "1" finds 1.0 and "true" finds True."""
+    spellings: tuple[Callable[[Any], object], ...] = (
+        lambda label: label,
+        str,
+        float,
+        lambda label: str(label).casefold(),
+    )
+    for spelling in spellings:
+        with suppress(TypeError, ValueError):
+            places = [place for place, label in enumerate(classes) if spelling(label) == spelling(positive)]
+            if len(places) == 1:
+                return places[0]
+    choices = alternatives([brief(label) for label in classes])
+    raise InputError(f"{option_name('positive')} must be one of the two classes, {choices}, not {brief(positive)}.")
+
+
+def _event_coded(block: Block, negative: float, positive: float) -> Block:
+    """A test row of a third class gets NaN, as an unseen label does. A row without weight may hold any target."""
+    xp = namespace(block.y)
+    other = np.nan if block.weights is None else xp.where(block.weights > 0, np.nan, 0.0)
+    return replace(block, y=xp.where(block.y == positive, 1.0, xp.where(block.y == negative, 0.0, other)))
+
+
+def _labels(dataset: Dataset, values: Array) -> tuple[Any, ...]:
+    if dataset.labels is not None:
+        return tuple(dataset.labels[int(code)] for code in values)
+    return tuple(int(value) if value.is_integer() else value for value in values.tolist())
 
 
 def _automatic_loss(dataset: Dataset, pair: tuple[float, float] | None) -> Loss:
@@ -117,11 +183,7 @@ def _automatic_loss(dataset: Dataset, pair: tuple[float, float] | None) -> Loss:
 
 
 def _classes(dataset: Dataset, loss: Loss, values: Array) -> tuple[Loss, tuple[Any, ...]]:
-    name = dataset.target
-    if dataset.labels is not None:
-        classes = tuple(dataset.labels[int(code)] for code in values)
-    else:
-        classes = tuple(int(value) if value.is_integer() else value for value in values.tolist())
+    name, classes = dataset.target, _labels(dataset, values)
     if len(classes) == 1:
         raise InputError(
             f"{name!r} has one class only ({classes[0]!r}) in the rows used, and a classifier needs two. "
@@ -158,7 +220,7 @@ def _inspect(
                 [],
             )
 
-    def total(values: Array) -> float:
+    def total(values: Array | None) -> float:
         return 0.0 if values is None else float(values.sum() if weights is None else values @ weights)
 
     counted = y if weights is None else y[weights > 0]
