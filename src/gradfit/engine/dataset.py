@@ -71,7 +71,7 @@ class Dataset:
     offset:    whether the user gave an offset, which predictions then need too.
     intercept: False if a formula removed the intercept.
     terms:     for tables, the terms in the formula's order.
-    extras:    what ``Block.extras`` holds, by its key: "cluster", "cluster2", "groups", "time" or "trials".
+    extras:    what ``Block.extras`` holds, by its key: cluster, cluster2, groups, time, trials or exposure.
     """
 
     source: Source
@@ -86,3 +86,7 @@ class Dataset:
     intercept: bool = True
     terms: tuple[TermColumns, ...] = ()
     extras: dict[str, ExtraColumn] = field(default_factory=dict)
+
+    def for_held_out(self, parameters: Array) -> Array:
+        """The parameters for the rows of ``held_out``, which have further columns for unseen levels."""
+        return parameters if self.encoding is None else self.encoding.extended(parameters)

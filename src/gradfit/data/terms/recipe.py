@@ -55,6 +55,9 @@ class Encoding:
         features: tuple[Number | Category, ...] = (*self.numbers, *self.categories)
         return tuple(dict.fromkeys([*(each.name for each in features), *filter(None, (self.offset, self.exposure))]))
 
+    def extended(self, parameters: Any) -> Any:
+        return parameters
+
     def to_json(self) -> dict[str, Any]:
         """Plain lists, text and finite numbers."""
         return _as_lists(asdict(self))

@@ -42,6 +42,11 @@ class Plan:
     date_format: str | None
     heading: Heading
     notes: tuple[str, ...]
+    named: frozenset[str] = frozenset()
+    documents: tuple[str, ...] = ()
+
+    def document_arrays(self, batch: Any, converter: Converter, kept: Any) -> dict[Any, Any]:
+        return {}
 
     @property
     def amounts(self) -> tuple[str, ...]:
@@ -127,6 +132,7 @@ def make_plan(source: Input, roles: Roles, options: ReadOptions) -> Plan:
         date_format=options.date_format,
         heading=Heading.of(table),
         notes=notes,
+        named=frozenset(chosen),
     )
 
 
