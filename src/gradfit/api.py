@@ -11,7 +11,7 @@ from gradfit.engine.dataset import Dataset
 from gradfit.engine.losses import Loss
 from gradfit.engine.outcome import Callback
 from gradfit.engine.rules import Rule
-from gradfit.errors import ConvergenceWarning
+from gradfit.errors import ConvergenceWarning, DataWarning, WarningNote
 from gradfit.model.result import Model
 from gradfit.model.solve import solve
 from gradfit.options import OPTIONS, Settings, refuse_unknown
@@ -90,6 +90,9 @@ def fit(
     if unknown:
         refuse_unknown(given | unknown, _ARGUMENTS, "fit")
     model = fit_by_name(given)
+    for note in model.notes:
+        if isinstance(note, WarningNote):
+            warnings.warn(str(note), DataWarning, stacklevel=2)
     if model.status != "converged":
         warnings.warn(model.known_message, ConvergenceWarning, stacklevel=2)
     return model

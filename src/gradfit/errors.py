@@ -14,7 +14,13 @@ class ConvergenceWarning(UserWarning):
 
 
 class DataWarning(UserWarning):
-    """Some rows or values were not taken as they stood."""
+    """Some rows or values were not taken as they stood, or the data may not be what the fit took it for."""
+
+
+class WarningNote(str):
+    """One of a model's notes that ``fit`` also issues as a DataWarning, as the model may not be the one meant."""
+
+    __slots__ = ()
 
 
 def missing_extra(feature: str, extra: str) -> ImportError:
