@@ -1,6 +1,6 @@
 import pytest
 
-from gradfit.data.readers import delimited, libsvm, quick
+from gradfit.data.readers import arrow_csv, delimited, libsvm
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def write(tmp_path):
 def in_pieces(monkeypatch):
     """Has small files read as large ones are: a piece at a time, by Arrow."""
     monkeypatch.setattr(delimited, "PIECE", 256)
-    monkeypatch.setattr(quick, "_CACHED_BYTES", 128)
+    monkeypatch.setattr(arrow_csv, "_CACHED_BYTES", 128)
     monkeypatch.setattr(libsvm, "PIECE", 256)
 
 

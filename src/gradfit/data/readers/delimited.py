@@ -103,9 +103,9 @@ class DelimitedTable(LaidOutTable):
         opening = list(islice(texts, 3))
         if sum(map(len, opening)) <= PIECE and len(opening) < 3:
             return iter([(b"".join(opening), None)])
-        from gradfit.data.readers.quick import QuickParser
+        from gradfit.data.readers.arrow_csv import ArrowCsvReader
 
-        parser = QuickParser(self, self._sep, self._sample, request)
+        parser = ArrowCsvReader(self, self._sep, self._sample, request)
         return ordered_map(lambda text: (text, parser.parse(text)), chain(opening, texts))
 
     def _slowly(self, text: str, first: int, line: int, request: Request) -> tuple[Batch, int]:

@@ -8,9 +8,9 @@ import numpy as np
 
 from gradfit.data.readers.input import Input
 from gradfit.data.terms.features import joined
-from gradfit.data.training.doubts import Doubt
-from gradfit.data.training.guards import ClosingTotal, Copies, check_amounts
+from gradfit.data.training.checks import ClosingTotal, Copies, check_amounts
 from gradfit.data.training.plan import Plan
+from gradfit.data.training.type_inference import TypeConflict
 from gradfit.data.types.cells import Batch, Kind, Request
 from gradfit.data.types.convert import Converter
 from gradfit.data.types.kinds import is_identifier, kind_of, kind_of_texts
@@ -50,7 +50,7 @@ class Levels:
 
 class Scan:
     """A column's kind is taken from the first batch in which it has anything. A later cell that disagrees raises
-    ``Doubt``, unless the kind is among those ``judged`` on the whole column: then the cell is refused.
+    ``TypeConflict``, unless the kind is among those ``judged`` on the whole column: then the cell is refused.
 
     Text is stored as level numbers, and all else as float64 with NaN for what is missing.
     """
@@ -83,7 +83,7 @@ class Scan:
         total.check()
 
     def check_texts(self, names: Iterable[str]) -> None:
-        """Doubt the columns that began with words, and turned out to be mostly numbers or dates."""
+        """TypeConflict the columns that began with words, and turned out to be mostly numbers or dates."""
         doubted = []
         for name in names if len(self.sizes) > 1 else ():
             if name not in self.categorical and name not in self.judged:
@@ -91,7 +91,7 @@ class Scan:
                 if kind_of_texts(texts, counts[: len(texts)], Markers(), self.plan.date_format) not in (None, "text"):
                     doubted.append(name)
         if doubted:
-            raise Doubt(*doubted)
+            raise TypeConflict(*doubted)
 
     def column(self, index: int, chunk: Chunk, name: str) -> Array:
         """A stored column. Before its kind was settled, it was all missing."""
@@ -158,7 +158,7 @@ class Scan:
             except InputError:
                 others.append(name)
         if doubted := [name for name in (names[0], *others) if name not in self.judged]:
-            return Doubt(*doubted)
+            return TypeConflict(*doubted)
         more = f" Other columns with a cell that can't be read: {listed([*map(shown, others)])}."
         return InputError(f"{error}{more * bool(others)}")
 

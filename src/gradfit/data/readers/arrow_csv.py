@@ -18,7 +18,7 @@ _CACHED_BYTES = 1 << 20
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))).replace("\n", "")  # all that str.strip removes
 
 
-class QuickParser:
+class ArrowCsvReader:
     def __init__(self, table: Table, sep: str, sample: Sequence[Row], request: Request) -> None:
         self._table, self._sep, self._request = table, sep, request
         width = len(table.names)
