@@ -10,7 +10,7 @@ import gradfit
 from gradfit import GD, Adagrad, Adam, Momentum, RMSProp
 from gradfit.engine import history
 from gradfit.engine.objective import Objective
-from gradfit.engine.textbook import plan, run
+from gradfit.engine.textbook import loop_setup, run
 
 
 def transcription(rule, X, y, loss="squared", l1=0.0, l2=0.0, weights=None, offset=None):
@@ -155,7 +155,7 @@ def test_an_l2_decay_past_the_range_of_a_float_loses_nothing():
     X, y = data(rows=3000, columns=400, density=0.01)
     rule = GD(lr=0.1, batch_size=1, scale=False, epochs=1)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(history, "MAX_NUMBERS", 1)  # so that recording doesn't settle it
+        patch.setattr(history, "MAX_NUMBERS", 1)  # so that recording doesn't flush it
         model = gradfit.fit(sp.csr_array(X), y, optimizer=rule, l2=4.9)
     assert_allclose(model.parameters[0], transcription(rule, X, y, l2=4.9)[-1], rtol=1e-8, atol=1e-11)
 
@@ -176,7 +176,9 @@ def test_columns_catch_up_on_the_updates_that_they_missed(monkeypatch, rule, own
     X, y = data(options.get("loss", "squared"), rows=1100, columns=150, density=0.02)
     rule = rule(lr=0.01, batch_size=batch_size, scale=False, epochs=2, **own)
     tables = []
-    monkeypatch.setattr(plan, "idling", lambda *args, real=plan.idling: tables.append(real(*args)) or tables[-1])
+    monkeypatch.setattr(
+        loop_setup, "idling", lambda *args, real=loop_setup.idling: tables.append(real(*args)) or tables[-1]
+    )
     monkeypatch.setattr(run, "_WORK_PER_CALL", 20_011)
     monkeypatch.setattr(history, "MAX_NUMBERS", 1)  # each recorded step brings every column up to date
     model = gradfit.fit(sp.csr_array(X), y, optimizer=rule, tol=0, **options)

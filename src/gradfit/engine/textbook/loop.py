@@ -1,23 +1,30 @@
 """The one compiled loop behind batch, stochastic and mini-batch descent.
 
 It keeps the order, the schedule and the record. How a batch's gradient is summed (``sums.py``) and which coefficients
-then move (``moves.py``) are its arguments, like the loss and the rule, so each run compiles only what it uses.
+then move (``updates.py``) are its arguments, like the loss and the rule, so each run compiles only what it uses.
 """
 
 from __future__ import annotations
 
 import math
+from collections import namedtuple
+from dataclasses import fields
 from typing import Any, NamedTuple
 
 from numba import uint64
+from numba.extending import overload
 
 from gradfit.engine.arrays import Array
-from gradfit.engine.blocks.jit import call, helper, kernel, summing_helper
+from gradfit.engine.blocks.jit import INLINED, call, helper, kernel, summing_helper
 from gradfit.engine.blocks.rows import Sparse, Strided
-from gradfit.engine.textbook.choice import call_chosen
+from gradfit.engine.rules import RULES, Rule
+
+# Stands for ``self`` in a built-in rule's update. It has the options of them all, so that one loop can hold several.
+OWN_OPTIONS = sorted({field.name for rule in RULES.values() for field in fields(rule)[len(fields(Rule)) :]})
+RuleOptions = namedtuple("RuleOptions", OWN_OPTIONS)  # type: ignore[misc]
 
 
-class Data(NamedTuple):
+class LoopData(NamedTuple):
     """A block, as ``rows.unpack`` and ``rows.row_data`` give it."""
 
     by_row: Strided
@@ -29,12 +36,13 @@ class Data(NamedTuple):
     offset: Array
 
 
-class Settings(NamedTuple):
-    """A column of the frame is (x − centre − shift) × inverse_scale. Only sparse columns have a shift."""
+class LoopSettings(NamedTuple):
+    """A standardised column is (x − centre − shift) × inverse_scale. Only sparse columns have a shift."""
 
     lr: float
-    decays: bool
-    constants: tuple[float, float, float]
+    factors: Array  # the schedule's, for each update of this call; empty if it is constant
+    options: RuleOptions
+    custom_update: int  # the address of a ``CustomUpdate``
     loss_constant: float
     step_tol: float
     batch_size: int
@@ -47,10 +55,10 @@ class Settings(NamedTuple):
     inverse_scale: Array  # 0 for a column that is held at 0
     l1: Array
     l2: Array
-    idling: Array  # see ``plan.idling``
+    idling: Array  # see ``loop_setup.idling``
 
 
-class State(NamedTuple):
+class LoopState(NamedTuple):
     """The first six are (outputs, columns + 1), with the intercept last so that columns keep their indices."""
 
     theta: Array
@@ -61,11 +69,12 @@ class State(NamedTuple):
     gradient: Array  # the sums of the batch in progress
     counts: Array  # updates made, rows in the batch in progress, and 1 once a step was under step_tol
     shrinkage: Array  # (1,): the L2 decay that ``coef`` has yet to undergo
-    clocks: Array  # (columns + 1,): the updates that each column has had since the last settling, and that all are due
+    clocks: Array  # (columns + 1,): the updates that each column has had since the last flush, and that all are due
     scratch: Array
+    vectors: Array  # shared with a ``CustomUpdate``
 
 
-class Batch(NamedTuple):
+class MiniBatch(NamedTuple):
     """The rows ``order[first:stop]``. If ``resumed``, an earlier call has summed some more."""
 
     order: Array
@@ -74,7 +83,7 @@ class Batch(NamedTuple):
     resumed: bool
 
 
-class Update(NamedTuple):
+class StepSize(NamedTuple):
     share: float  # of each row in its batch
     lr: float
     t: float
@@ -85,14 +94,14 @@ def descend(
     add_up: Any,
     loss: Any,
     move: Any,
-    settle: Any,
+    flush: Any,
     rule: Any,
-    data: Data,
+    data: LoopData,
     orders: Array,
     lines: int,
     ends_epoch: bool,
-    settings: Settings,
-    state: State,
+    settings: LoopSettings,
+    state: LoopState,
     stride: int,
     steps: Array,
     path: Array,
@@ -106,11 +115,11 @@ def descend(
     """
     theta, coef, gradient, last = state.theta, state.coef, state.gradient, uint64(len(settings.centre))
     t, waiting, length = state.counts[0], state.counts[1], orders.shape[1]
-    recorded, until_record, settled = 0, stride - t % stride, False
+    first_t, recorded, until_record, step_is_small = t, 0, stride - t % stride, False
     for line in range(lines):
         order, stop = orders[min(line, len(orders) - 1)], 0
-        while stop < length and not settled:
-            batch = Batch(order, stop, min(length, stop + settings.batch_size - waiting), waiting > 0)
+        while stop < length and not step_is_small:
+            batch = MiniBatch(order, stop, min(length, stop + settings.batch_size - waiting), waiting > 0)
             stop, waiting = batch.stop, waiting + batch.stop - batch.first
             whole_loss = call(add_up, (loss, data, batch, settings, state))
             if recorded:
@@ -118,36 +127,51 @@ def descend(
 
             due = False
             if waiting == settings.batch_size or ends_epoch:
+                factor = settings.factors[uint64(t - first_t)] if len(settings.factors) else 1.0
                 t += 1
-                update = Update(1.0 / waiting, settings.lr / math.sqrt(t) if settings.decays else settings.lr, float(t))
+                update = StepSize(1.0 / waiting, settings.lr * factor, float(t))
                 call(move, (rule, data, batch, update, settings, state))
                 for k in range(uint64(len(theta))):
                     if settings.intercept:
                         g = gradient[k, last] * update.share
-                        theta[k, last] += apply(rule, g, state.m, state.v, k, last, update, settings.constants)[0]
+                        theta[k, last] += apply(rule, g, state.m, state.v, k, last, update, settings.options)[0]
                     gradient[k, last], coef[k, last] = 0.0, theta[k, last]
                     if settings.shifted:
                         coef[k, last] -= _dot(settings.shift, coef[k])
-                settled = settings.step_tol > 0 and _moved(theta, state.previous) < settings.step_tol
+                step_is_small = settings.step_tol > 0 and _moved(theta, state.previous) < settings.step_tol
                 waiting, until_record = 0, until_record - 1
-                due = not until_record or settled or (ends_epoch and stop == length)
+                due = not until_record or step_is_small or (ends_epoch and stop == length)
                 until_record = until_record or stride
-            if settle is not None:  # noqa: SIM102 (Numba drops only a test that stands alone)
+            if flush is not None:  # noqa: SIM102 (Numba drops only a test that stands alone)
                 if due or stop == length:
-                    call(settle, (rule, settings, state))
+                    call(flush, (rule, settings, state))
             if due:
                 steps[recorded], losses[recorded] = t, math.nan
                 _record(coef, settings.centre, path, recorded)
                 recorded += 1
-    state.counts[0], state.counts[1], state.counts[2] = t, waiting, settled
+    state.counts[0], state.counts[1], state.counts[2] = t, waiting, step_is_small
     return recorded
 
 
 @helper
-def apply(rule: Any, g: float, m: Array, v: Array, k: int, j: int, update: Update, constants: Any) -> Any:
-    """The rule's step and rate for one parameter, whose state it advances. ``rule`` is from ``choice_of``."""
-    step, m[k, j], v[k, j], rate = call_chosen(rule[0], rule[1], (g, m[k, j], v[k, j], update.lr, update.t, constants))
+def apply(rule: Any, g: float, m: Array, v: Array, k: int, j: int, update: StepSize, options: RuleOptions) -> Any:
+    """The rule's step and rate for one parameter, whose state it advances. ``rule`` is from ``rule_formulas``."""
+    step, m[k, j], v[k, j], rate = _call_chosen(rule[0], rule[1], (options, g, m[k, j], v[k, j], update.lr, update.t))
     return step, rate
+
+
+def _call_chosen(formulas: tuple[Any, ...], index: int, arguments: tuple[Any, ...]) -> Any:
+    """Inside a kernel, ``call(formulas[index], arguments)``. Each formula has its own type, so that won't compile."""
+    raise NotImplementedError
+
+
+@overload(_call_chosen, jit_options=INLINED, strict=False)
+def _compile_call_chosen(formulas: Any, index: Any, arguments: Any) -> Any:
+    if len(formulas) == 1:
+        return lambda formulas, index, arguments: call(formulas[0], arguments)
+    return lambda formulas, index, arguments: (
+        _call_chosen(formulas[1:], index - 1, arguments) if index else call(formulas[0], arguments)
+    )
 
 
 @helper

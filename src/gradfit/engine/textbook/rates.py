@@ -11,42 +11,42 @@ from gradfit.engine.losses import Squared
 from gradfit.engine.objective.curvature import Hessian, UnitCurvature
 from gradfit.engine.objective.problem import Problem
 from gradfit.engine.rules import Rule
-from gradfit.engine.textbook.landscape import Landscape, landscape_at
 from gradfit.engine.textbook.reference import ReferenceOptimum
+from gradfit.engine.textbook.spectrum import Spectrum, spectrum_at
 
 
 def automatic_rate(
-    problem: Problem, rule: Rule, frame: Scaling, start: Array, value: float, judge: ReferenceOptimum
+    problem: Problem, rule: Rule, scaling: Scaling, start: Array, value: float, reference: ReferenceOptimum
 ) -> float:
     """For a run from ``start``, where the objective has this value."""
     objective, bound = problem.objective, problem.objective.loss.largest_curvature
-    drop = 0.0 if rule.step_share is None else max(value - judge.solution()[1].point.value, 0.0)
+    drop = 0.0 if rule.step_share is None else max(value - reference.solution()[1].point.value, 0.0)
     if bound is None:
         # No bound holds everywhere, so allow for more than either end of the way shows.
-        ends = start, judge.solution()[0].parameters
-        return min(_rate(rule, landscape_at(problem, frame, end), drop, boost=1.5) for end in ends)
+        ends = start, reference.solution()[0].parameters
+        return min(_rate(rule, spectrum_at(problem, scaling, end), drop, boost=1.5) for end in ends)
     # The bound is the same for every class, so one score shows its shape.
     bounding = Hessian(replace(objective, loss=Squared()), UnitCurvature(1, bound))
-    return _rate(rule, Landscape(bounding, frame), drop, boost=1.0)
+    return _rate(rule, Spectrum(bounding, scaling), drop, boost=1.0)
 
 
-def batch_noise(rule: Rule, landscape: Landscape) -> float:
+def batch_noise(rule: Rule, spectrum: Spectrum) -> float:
     """The further curvature that a mini-batch has when it holds the steepest row."""
-    rows = landscape.hessian.objective.source.rows
+    rows = spectrum.hessian.objective.source.rows
     if rule.batch_size is None or rule.batch_size >= rows:
         return 0.0
     # The last batch of an epoch may be short, and gives each of its rows more say.
     smallest = math.sqrt(rule.batch_size * (rows % rule.batch_size or rule.batch_size))
-    return landscape.steepest_row / smallest
+    return spectrum.steepest_row / smallest
 
 
-def _rate(rule: Rule, landscape: Landscape, drop: float, boost: float) -> float:
-    """The objective has ``drop`` to fall, and the curvature on the way may be ``boost`` times the landscape's."""
-    steepest = landscape.steepest[0]
+def _rate(rule: Rule, spectrum: Spectrum, drop: float, boost: float) -> float:
+    """The objective has ``drop`` to fall, and the curvature on the way may be ``boost`` times the spectrum's."""
+    steepest = spectrum.steepest[0]
     if not steepest > 0:
         return 1.0
-    noise = batch_noise(rule, landscape)
-    batches = -(-landscape.hessian.objective.source.rows // rule.batch_size) if rule.batch_size else 1
+    noise = batch_noise(rule, spectrum)
+    batches = -(-spectrum.hessian.objective.source.rows // rule.batch_size) if rule.batch_size else 1
     updates = max(1, batches * rule.epochs)
     if rule.step_share is not None:
         # The rate is the length of a step, so it follows the least distance that can give such a drop.
@@ -58,8 +58,8 @@ def _rate(rule: Rule, landscape: Landscape, drop: float, boost: float) -> float:
     stable = rule.stable_rate(boost * steepest, boost * noise)
     assert stable is not None
     rate = stable / 2
-    if noise and rule.schedule == "constant" and landscape.flattest is not None:
+    if noise and rule.schedule == "constant" and spectrum.flattest is not None:
         # Noise leaves an excess in proportion to the rate, so go no faster than the run's length requires.
-        steady_gain = rule.update(1.0, 0.0, 0.0, 1.0, 1.0, rule.constants)[3]
-        rate = min(rate, math.log(updates + 1) / (updates * landscape.flattest[0] * steady_gain))
+        steady_gain = float(rule.update(1.0, 0.0, 0.0, 1.0, 1.0)[3])
+        rate = min(rate, math.log(updates + 1) / (updates * spectrum.flattest[0] * steady_gain))
     return rate

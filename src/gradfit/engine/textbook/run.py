@@ -17,9 +17,9 @@ from gradfit.engine.history import Record, Recorder
 from gradfit.engine.objective import Objective, Point
 from gradfit.engine.rules import Rule
 from gradfit.engine.textbook import sums
-from gradfit.engine.textbook.choice import choice_of
-from gradfit.engine.textbook.loop import Data, descend
-from gradfit.engine.textbook.plan import choose_method, first_state, settings_for
+from gradfit.engine.textbook.custom_rule import CustomUpdate
+from gradfit.engine.textbook.loop import LoopData, descend
+from gradfit.engine.textbook.loop_setup import choose_method, first_state, rule_formulas, settings_for
 
 _WORK_PER_CALL = 20_000_000  # values; a call can't be interrupted, and this many take well under a second
 _SHARED_EPOCHS = 10_000  # up to here, a loop of the rule's own would save only a millisecond
@@ -30,19 +30,19 @@ _ROWS_PER_PRODUCT = 2048  # they are copied
 class Stretch:
     """Some consecutive steps, written in the recorder's room but not yet kept. Passes and seconds are left blank.
 
-    The value is known at the ends of epochs and at a step under ``step_tol``, which ``settled`` says the last one was.
-    On much data, ``point`` is the last of those.
+    The value is known at the ends of epochs and at a step under ``step_tol``. ``step_is_small`` says whether the last
+    step was one. On much data, ``point`` is the last of those.
     """
 
     record: Record
-    settled: bool
+    step_is_small: bool
     point: Point | None = None
 
 
 class TextbookRun:
-    """One run at the rate ``lr``, from ``start`` in the data's units, on the columns as ``frame`` scales them."""
+    """One run at the rate ``lr``, from ``start`` in the data's units, on the columns under ``scaling``."""
 
-    def __init__(self, objective: Objective, rule: Rule, lr: float, frame: Scaling, start: Array) -> None:
+    def __init__(self, objective: Objective, rule: Rule, lr: float, scaling: Scaling, start: Array) -> None:
         self.objective, self.rule = objective, rule
         source = objective.source
         self.batch_size = min(rule.batch_size or source.rows, source.rows)
@@ -51,8 +51,13 @@ class TextbookRun:
         head = source.take(np.arange(1))
         self._method = choose_method(objective, rule, lr, self.batch_size, head)
         self._sums_itself = self._method.add_up is not sums.already_summed
-        self._settings = settings_for(objective, rule, lr, self.batch_size, head, frame, self._method)
-        self._state = first_state(start, frame, self._settings, self._method)
+        self._settings = settings_for(objective, rule, lr, self.batch_size, head, scaling, self._method)
+        self._state = first_state(start, scaling, self._settings, self._method)
+        self._custom = None
+        if rule.is_custom:
+            self._custom = CustomUpdate(rule, objective.shape, self._settings.has_l1, self.batches * rule.epochs)
+            self._settings = self._settings._replace(custom_update=self._custom.address)
+            self._state = self._state._replace(vectors=self._custom.vectors)
 
     def stretches(self, recorder: Recorder, every: int | None) -> Iterator[Stretch]:
         """The whole run, with each step that the recorder wants or that is a multiple of ``every``."""
@@ -107,7 +112,7 @@ class TextbookRun:
         if not self._sums_itself:
             return min(self.batch_size - int(self._state.counts[1]), _ROWS_PER_PRODUCT), stride
         outputs, width = self.objective.shape
-        update = 0 if self._method.settle else 3 * width / self.batch_size
+        update = 0 if self._method.flush else 3 * width / self.batch_size
         size = _WORK_PER_CALL / (outputs * (block.entries / block.rows + update + 20))
         size = min(size, stride * recorder.capacity * self.batch_size)
         return max(int(size), block.rows if self.batches == 1 else 1), stride
@@ -120,30 +125,34 @@ class TextbookRun:
             slopes = tile.weighted(tile.terms(loss, tile.scores(coef))[1]) * self._settings.weight_unit
             state.gradient[:] += np.roll(tile.tdot(slopes), -1, axis=1)
 
-    def _unpacked(self, block: Block) -> Data | None:
+    def _unpacked(self, block: Block) -> LoopData | None:
         if not self._sums_itself:
             return None
         if self._method.add_up is sums.column_by_column:
             values = rows.frozen(block.dense.astype(np.float64, order="F").T).ravel()
             by_column = values, np.uint64(block.rows), np.uint64(block.columns)
-            return Data(None, by_column, None, None, *rows.row_data(block))
+            return LoopData(None, by_column, None, None, *rows.row_data(block))
         if not self.objective.large:
             # A small copy spares compiling the loop again for each dtype and layout.
             block = replace(block, dense=np.ascontiguousarray(block.dense, np.float64))
-        return Data(*rows.unpack(block, self._settings.centre), *rows.row_data(block))
+        return LoopData(*rows.unpack(block, self._settings.centre), *rows.row_data(block))
 
     def _call(
-        self, data: Data | None, orders: Array, lines: int, ends_epoch: bool, recorder: Recorder, stride: int
+        self, data: LoopData | None, orders: Array, lines: int, ends_epoch: bool, recorder: Recorder, stride: int
     ) -> Stretch:
-        loss, (add_up, move, settle) = self.objective.loss, self._method
+        loss, (add_up, move, flush) = self.objective.loss, self._method
         updates = lines * -(-orders.shape[1] // self._settings.batch_size) + 1
         room = recorder.room(min(updates, updates // stride + lines + 2), self.objective.shape)
+        if self.rule.schedule != "constant":
+            made = int(self._state.counts[0])
+            due = min(updates, self.batches * self.rule.epochs - made)
+            self._settings = self._settings._replace(factors=self.rule.factors(made, due))
         count = descend(
             formula(add_up),
             formula(loss.formula) if data and loss.outputs == 1 else None,
             formula(move),
-            settle and formula(settle),
-            choice_of(self.rule, shared=add_up is sums.column_by_column and self.rule.epochs <= _SHARED_EPOCHS),
+            flush and formula(flush),
+            rule_formulas(self.rule, shared=add_up is sums.column_by_column and self.rule.epochs <= _SHARED_EPOCHS),
             data,
             orders,
             lines,
@@ -155,7 +164,9 @@ class TextbookRun:
             room.path,
             room.value,
         )
-        return Stretch(room.rows(slice(count)), settled=bool(self._state.counts[2]))
+        if self._custom:
+            self._custom.raise_any_error()
+        return Stretch(room.rows(slice(count)), step_is_small=bool(self._state.counts[2]))
 
     def _measured(self, stretch: Stretch) -> Stretch:
         """Fills in the objective at the ends of epochs. The loop may have given some of their losses."""
@@ -163,7 +174,7 @@ class TextbookRun:
         if self._method.add_up is sums.column_by_column and (objective.l1.any() or objective.l2.any()):
             values += objective.penalty(objective.scaling.from_data_units(path))
         ends = np.flatnonzero(np.isnan(values))
-        ends = ends[(steps[ends] % self.batches == 0) | (stretch.settled & (ends == len(steps) - 1))]
+        ends = ends[(steps[ends] % self.batches == 0) | (stretch.step_is_small & (ends == len(steps) - 1))]
         if objective.large and len(ends):
             point = objective.evaluate(objective.scaling.from_data_units(path[ends[-1]]))
             stretch, values[ends[-1]], ends = replace(stretch, point=point), point.value, ends[:-1]

@@ -14,26 +14,26 @@ from gradfit.engine.arrays import Array
 from gradfit.engine.blocks import rows, simd
 from gradfit.engine.blocks.jit import call, helper, summing_helper
 from gradfit.engine.blocks.rows import Sparse, Strided
-from gradfit.engine.textbook.loop import Batch, Data, Settings, State
+from gradfit.engine.textbook.loop import LoopData, LoopSettings, LoopState, MiniBatch
 
 RUN = 256  # rows whose losses are computed together
 _LOOKAHEAD = 6  # rows; a shuffled row is otherwise a wait for memory
 
 
-def row_by_row(loss: Any, data: Data, batch: Batch, settings: Settings, state: State) -> float:
+def row_by_row(loss: Any, data: LoopData, batch: MiniBatch, settings: LoopSettings, state: LoopState) -> float:
     for place in range(batch.first, batch.stop):
         slope = _slope(loss, data, batch.order, place, settings, state)
         _add(data, uint64(batch.order[place]), slope, settings, state.gradient[0])
     return math.nan
 
 
-def slope_only(loss: Any, data: Data, batch: Batch, settings: Settings, state: State) -> float:
+def slope_only(loss: Any, data: LoopData, batch: MiniBatch, settings: LoopSettings, state: LoopState) -> float:
     """A single row's gradient is its slope times the row, so the move can read it from there."""
     state.gradient[0, -1] = _slope(loss, data, batch.order, batch.first, settings, state)
     return math.nan
 
 
-def softmax_rows(loss: None, data: Data, batch: Batch, settings: Settings, state: State) -> float:
+def softmax_rows(loss: None, data: LoopData, batch: MiniBatch, settings: LoopSettings, state: LoopState) -> float:
     scores, slopes, probabilities, work = state.scratch[0], state.scratch[1], state.scratch[2], state.scratch[3]
     for place in range(batch.first, batch.stop):
         _prefetch(data, batch.order, place)
@@ -48,7 +48,7 @@ def softmax_rows(loss: None, data: Data, batch: Batch, settings: Settings, state
     return math.nan
 
 
-def column_by_column(loss: Any, data: Data, batch: Batch, settings: Settings, state: State) -> float:
+def column_by_column(loss: Any, data: LoopData, batch: MiniBatch, settings: LoopSettings, state: LoopState) -> float:
     """All the rows of a small dense block, stored by columns. Every loop runs along the rows, to be vectorised."""
     coef, gradient, z, values = state.coef[0], state.gradient[0], state.scratch[0, 0], state.scratch[1, 0]
     total = 0.0
@@ -68,12 +68,12 @@ def column_by_column(loss: Any, data: Data, batch: Batch, settings: Settings, st
     return total
 
 
-def already_summed(loss: None, data: None, batch: Batch, settings: Settings, state: State) -> float:
+def already_summed(loss: None, data: None, batch: MiniBatch, settings: LoopSettings, state: LoopState) -> float:
     return math.nan
 
 
 @helper
-def _slope(loss: Any, data: Data, order: Array, place: int, settings: Settings, state: State) -> float:
+def _slope(loss: Any, data: LoopData, order: Array, place: int, settings: LoopSettings, state: LoopState) -> float:
     row = uint64(order[place])
     slope = call(loss, (_score(data, row, settings, state, 0), data.y[row], settings.loss_constant))[1]
     _prefetch(data, order, place)  # here, the processor is only waiting for the loss
@@ -82,18 +82,18 @@ def _slope(loss: Any, data: Data, order: Array, place: int, settings: Settings, 
 
 
 @helper
-def _score(data: Data, row: int, settings: Settings, state: State, k: int) -> float:
+def _score(data: LoopData, row: int, settings: LoopSettings, state: LoopState, k: int) -> float:
     dot = rows.row_dot(*data[:4], row, settings.centre, state.coef[k])
     return state.shrinkage[0] * dot + (state.coef[k, -1] + (data.offset[row] if len(data.offset) else 0.0))
 
 
 @helper
-def _weight(data: Data, row: int, settings: Settings) -> float:
+def _weight(data: LoopData, row: int, settings: LoopSettings) -> float:
     return data.weights[row] * settings.weight_unit if len(data.weights) else 1.0
 
 
 @helper
-def _add(data: Data, row: int, slope: float, settings: Settings, gradient: Array) -> None:
+def _add(data: LoopData, row: int, slope: float, settings: LoopSettings, gradient: Array) -> None:
     rows.row_add(*data[:4], row, settings.centre, slope, gradient)
     gradient[-1] += slope
 
@@ -108,7 +108,7 @@ def _sums(left: Array, right: Array, count: int) -> tuple[float, float]:
 
 
 @helper
-def _prefetch(data: Data, order: Array, place: int) -> None:
+def _prefetch(data: LoopData, order: Array, place: int) -> None:
     """Asks memory for the rows that come after this place in the order."""
     last = len(order) - 1
     soon, later = order[min(place + _LOOKAHEAD, last)], order[min(place + 2 * _LOOKAHEAD, last)]

@@ -12,8 +12,8 @@ from gradfit.engine.blocks.tile import Scaling
 from gradfit.errors import InputError
 from gradfit.model.result import Model
 from gradfit.plot.data.runs import path_of, readable_rows, spaced, training_of
-from gradfit.plot.look.lettering import shown
 from gradfit.plot.options import parameter_place
+from gradfit.plot.text import shown
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,14 +21,14 @@ class Plane:
     """A plane through ``origin``, or a line if the model has one parameter.
 
     origin:    (outputs, 1 + columns) in the data's units.
-    basis:     (axes, outputs, 1 + columns) orthonormal, for the columns as ``frame`` scales them.
+    basis:     (axes, outputs, 1 + columns) orthonormal, for the columns as ``scaling`` scales them.
     absolute:  whether coordinates are the parameters themselves. Otherwise they are measured from the origin.
     follows:   whether the intercept moves with the coefficients, so as to stay at its best.
     """
 
     origin: Array
     basis: Array
-    frame: Scaling
+    scaling: Scaling
     labels: Sequence[str]
     caption: str = ""
     absolute: bool = True
@@ -37,13 +37,13 @@ class Plane:
     @property
     def directions(self) -> Array:
         """A unit step along each axis, in the data's units."""
-        return self.frame.to_data_units(self.basis)
+        return self.scaling.to_data_units(self.basis)
 
     def coordinates(self, parameters: Array) -> Array:
         """(..., outputs, 1 + columns) to (..., axes)."""
         with np.errstate(all="ignore"):
-            framed = self.frame.from_data_units(parameters if self.absolute else parameters - self.origin)
-            return np.tensordot(framed, self.basis, axes=([-2, -1], [1, 2]))
+            scaled = self.scaling.from_data_units(parameters if self.absolute else parameters - self.origin)
+            return np.tensordot(scaled, self.basis, axes=([-2, -1], [1, 2]))
 
 
 def choose_plane(models: Sequence[Model], origin: Array, axes: Sequence[str] | None) -> Plane:
@@ -71,14 +71,14 @@ def free_parameters(model: Model) -> Array:
 
 
 def parameter_plane(
-    model: Model, origin: Array, places: Sequence[tuple[int, int]], frame: Scaling | None = None
+    model: Model, origin: Array, places: Sequence[tuple[int, int]], scaling: Scaling | None = None
 ) -> Plane:
-    """A slice along single parameters, in the data's units unless ``frame`` scales the columns."""
+    """A slice along single parameters, in the data's units unless ``scaling`` scales the columns."""
     basis = np.zeros((len(places), *origin.shape))
     for axis, place in enumerate(places):
         basis[axis][place] = 1.0
-    labels = [_label(model, output, column, scaled=frame is not None) for output, column in places]
-    # With the intercept held, any two uncentred columns would look like the same thin valley.
+    labels = [_label(model, output, column, scaled=scaling is not None) for output, column in places]
+    # With the intercept held, any two uncentred columns would pen like the same thin valley.
     follows = model.has_intercept and all(column for _, column in places)
     caption = ""
     if others := int(free_parameters(model).sum()) - len(places) - follows * len(origin):
@@ -86,7 +86,7 @@ def parameter_plane(
     if follows:
         caption += "; intercept refitted" if caption else "Slice with the intercept refitted"
     columns = origin.shape[1] - 1
-    return Plane(origin, basis, frame or Scaling(np.zeros(columns), np.ones(columns)), labels, caption, True, follows)
+    return Plane(origin, basis, scaling or Scaling(np.zeros(columns), np.ones(columns)), labels, caption, True, follows)
 
 
 def _label(model: Model, output: int, column: int, scaled: bool) -> str:
@@ -123,9 +123,9 @@ def _principal_plane(models: Sequence[Model], origin: Array, free: Array) -> Pla
     return Plane(origin, shaped, objective.scaling, labels, caption, absolute=False)
 
 
-def _travel(model: Model, origin: Array, frame: Scaling) -> Array:
+def _travel(model: Model, origin: Array, scaling: Scaling) -> Array:
     """Points spread along the path's length, so that a long crawl at its end doesn't outvote the way there."""
     path = path_of(model)
-    moves = frame.from_data_units(path[spaced(readable_rows(model), 400)] - origin)
+    moves = scaling.from_data_units(path[spaced(readable_rows(model), 400)] - origin)
     length = np.concatenate([[0.0], np.cumsum(abs(np.diff(moves, axis=0)).max(axis=(1, 2)))])
     return moves[np.unique(np.searchsorted(length, np.linspace(0, length[-1], 40)))]

@@ -15,7 +15,7 @@ from gradfit.engine.blocks.tile import Tile
 from gradfit.model.result import Model
 from gradfit.output.wording import counted
 from gradfit.plot.data.runs import between, destination, path_of, readable_rows, training_of
-from gradfit.plot.look.style import limits
+from gradfit.plot.style import limits
 
 _MOST_VALUES = 4_000_000
 _LEAST_SHARE = 0.1  # of a sample, for the classes that are rare in the data
@@ -35,6 +35,7 @@ class Sample:
 
     @property
     def weights(self) -> Array:
+        assert self.block.weights is not None
         return self.block.weights
 
     @cached_property

@@ -11,10 +11,10 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
 from gradfit.engine.arrays import Array
+from gradfit.plot import style
 from gradfit.plot.data.runs import between, readable_rows, spaced
 from gradfit.plot.figures.motion import Mover
 from gradfit.plot.figures.scenes import Scene
-from gradfit.plot.look import style
 
 FRAMES = 60
 _GIF_DPI = 80

@@ -13,12 +13,12 @@ from matplotlib.figure import Figure
 from gradfit.engine.arrays import Array
 from gradfit.engine.losses import LogLinkLoss, SquaredHinge
 from gradfit.model.result import Model
+from gradfit.plot import layout, style
 from gradfit.plot.data.runs import destination, one_model, training_of
 from gradfit.plot.data.samples import Sample, sample_of
 from gradfit.plot.figures.diagnostics import binned_means, draw_predictions, draw_ranking
 from gradfit.plot.figures.motion import Mover, follower
-from gradfit.plot.look import layout, style
-from gradfit.plot.look.lettering import number, shown
+from gradfit.plot.text import number, shown
 
 _DOTS = 2000
 _RANKED_ROWS = 40_000
@@ -86,7 +86,7 @@ def _draw_line(ax: Axes, sample: Sample, column: int, replayed: bool) -> list[Mo
 
     start = middle(sample.parameters(0)).clip(*style.limits(y, 0.6))
     ax.set_ylim(sample.framed(middle, np.array(style.limits(y, 0.03)), *[start] * replayed))
-    movers, entries = _draw_course(ax, sample, curve)
+    movers, entries = _draw_curve(ax, sample, curve)
     intercept, slope = sample.parameters(sample.last_row)[0, [0, 1 + column]]
     if len(entries) > 1:
         style.legend(ax, entries, "upper left" if destination(model)[0, 1 + column] >= 0 else "upper right")
@@ -114,7 +114,7 @@ def _draw_probabilities(ax: Axes, sample: Sample, column: int) -> list[Mover]:
     entries = _draw_classes(ax, sample, x, heights)
     if binary:
         ax.axhline(0 if hinge else 0.5, color=style.GREY, lw=0.8, ls=":")
-        movers, lines = _draw_course(ax, sample, curve, style.INK)
+        movers, lines = _draw_curve(ax, sample, curve, style.INK)
         entries += lines
         if not hinge and len(x) >= 100:
             shares = ax.plot(*binned_means(x, sample.y, sample.weights), "D", color=style.GREEN, mec="white", ms=6)[0]
@@ -140,7 +140,7 @@ def _draw_boundary(ax: Axes, sample: Sample, first: int, second: int) -> list[Mo
     entries = _draw_classes(ax, sample, x, y)
     window = np.array([style.limits(x), style.limits(y)])
     ax.set(xlim=window[0], ylim=window[1])
-    movers, lines = _draw_course(ax, sample, lambda at: _borders(at[:, [0, 1 + first, 1 + second]], window), style.INK)
+    movers, lines = _draw_curve(ax, sample, lambda at: _borders(at[:, [0, 1 + first, 1 + second]], window), style.INK)
     style.legend(ax, entries + lines, style.emptiest_corner(np.column_stack([x, y]), window))
     x_label, y_label = (shown(model.column_names[column]) for column in (first, second))
     style.finish(ax, "Decision boundary", sample.caption, x_label, y_label)
@@ -174,14 +174,14 @@ def _borders(parameters: Array, window: Array) -> tuple[Array, Array]:
 def _draw_classes(ax: Axes, sample: Sample, x: Array, y: Array) -> list[tuple[Artist, str]]:
     entries: list[tuple[Artist, str]] = []
     for code, label in enumerate(sample.model.classes or ()):
-        look = {**style.dots(len(x), style.SERIES[code]), "marker": style.MARKERS[code]}
-        ax.plot(x[sample.y == code], y[sample.y == code], **look)
-        key = ax.plot([], [], **{**look, "alpha": 1, "ms": 5})[0]
+        pen = {**style.dots(len(x), style.SERIES[code]), "marker": style.MARKERS[code]}
+        ax.plot(x[sample.y == code], y[sample.y == code], **pen)
+        key = ax.plot([], [], **{**pen, "alpha": 1, "ms": 5})[0]
         entries.append((key, f"{shown(sample.model.target)} = {shown(label)}"))
     return entries
 
 
-def _draw_course(
+def _draw_curve(
     ax: Axes, sample: Sample, curve: Callable[[Array], tuple[Array, Array]], colour: str = style.VERMILION
 ) -> tuple[list[Mover], list[tuple[Artist, str]]]:
     """The fitted curve, with the optimum's beside it if the run ended somewhere else."""

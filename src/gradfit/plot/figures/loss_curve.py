@@ -13,11 +13,11 @@ from matplotlib.figure import Figure
 from gradfit.engine.arrays import EPSILON, Array
 from gradfit.engine.losses import LogLinkLoss
 from gradfit.model.result import Model
+from gradfit.plot import layout, style
 from gradfit.plot.data.runs import runs_of, spaced
 from gradfit.plot.figures.motion import Mover, trail
-from gradfit.plot.look import layout, style
-from gradfit.plot.look.lettering import shown
 from gradfit.plot.options import View
+from gradfit.plot.text import shown
 from gradfit.teaching.comparison import Comparison
 
 _CLOCKS = {"steps": ("step", "Steps"), "passes": ("passes", "Passes over the data"), "seconds": ("seconds", "Seconds")}
@@ -42,7 +42,7 @@ def draw_curves(
     view: View,
     title: str = "Loss curve",
     caption: str = "",
-    looks: Mapping[str, Mapping[str, Any]] | None = None,
+    styles: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> list[Mover]:
     alone = len(runs) == 1
     attribute, x_label = _CLOCKS[view.against or ("steps" if alone else "passes")]
@@ -53,11 +53,11 @@ def draw_curves(
         rows = _affordable_rows(model, _BUDGET // len(runs))
         excess, rounding = excess_at(model, rows)
         x, floor = getattr(model.history, attribute)[rows], max(floor, rounding)
-        look = dict(looks[name]) if looks else style.run_style(run, model, alone)
+        pen = dict(styles[name]) if styles else style.run_style(run, model, alone)
         few = len(rows) <= 40 and (alone or model.optimizer is None)
         noisy = model.optimizer is not None and model.optimizer.batch_size is not None and not few
-        line = ax.plot([], [], **look, lw=1.0 if noisy else 1.7, marker="o" * few, ms=3.5, zorder=3 - 0.5 * noisy)[0]
-        tip = ax.plot([], [], "o", ms=6.5 if alone else 5.5, mfc=look["color"], mec="white", mew=1, zorder=4)[0]
+        line = ax.plot([], [], **pen, lw=1.0 if noisy else 1.7, marker="o" * few, ms=3.5, zorder=3 - 0.5 * noisy)[0]
+        tip = ax.plot([], [], "o", ms=6.5 if alone else 5.5, mfc=pen["color"], mec="white", mew=1, zorder=4)[0]
         movers += [trail(line, rows, x, excess, run), trail(tip, rows, x, excess, run, tip_only=True)]
         diverged = model.status == "diverged"
         entries.append((line, f"{shown(name)} (diverged)" if diverged else shown(name)))

@@ -12,11 +12,11 @@ from matplotlib.patheffects import withStroke
 
 from gradfit.engine.arrays import Array
 from gradfit.model.result import Model
+from gradfit.plot import style
 from gradfit.plot.data.planes import Plane
 from gradfit.plot.data.runs import path_of, readable_rows, spaced
 from gradfit.plot.figures.motion import Mover, trail
-from gradfit.plot.look import style
-from gradfit.plot.look.lettering import shown
+from gradfit.plot.text import shown
 
 _HALO = [withStroke(linewidth=3.2, foreground="white")]
 _MOST_POINTS = 4000
@@ -38,7 +38,7 @@ def draw_paths(
     entries: list[tuple[Artist, str]] = []
     alone = len(runs) == 1
     for run, ((name, model), (rows, points)) in enumerate(zip(runs.items(), tracks, strict=True)):
-        look: dict[str, Any] = style.run_style(run, model, alone)
+        pen: dict[str, Any] = style.run_style(run, model, alone)
         x, y = points.T
         noisy = model.optimizer is not None and model.optimizer.batch_size is not None and len(rows) > _MOST_DOTS
         # Racers often share a road, so each is thinner than the one beneath it. A noisy path is thinnest.
@@ -47,13 +47,13 @@ def draw_paths(
             if noisy
             else {"lw": 1.7 if alone else 3 - 1.8 * run / (len(runs) - 1), "zorder": 3}
         )
-        line = ax.plot([], [], **look, **weight, path_effects=_HALO if alone and not noisy else None)[0]
+        line = ax.plot([], [], **pen, **weight, path_effects=_HALO if alone and not noisy else None)[0]
         movers.append(trail(line, rows, x, y, run))
         if not noisy and (alone or len(rows) <= _MOST_DOTS):
             dotted = _distinct_steps(points, window)
-            dots = ax.plot([], [], "o", ms=4, mfc=look["color"], mec="white", mew=0.6, zorder=3.5)[0]
+            dots = ax.plot([], [], "o", ms=4, mfc=pen["color"], mec="white", mew=0.6, zorder=3.5)[0]
             movers.append(trail(dots, rows[dotted], x[dotted], y[dotted], run))
-        tip = ax.plot([], [], "o", ms=6 if alone else 5.5, mfc=look["color"], mec="white", mew=1, zorder=5)[0]
+        tip = ax.plot([], [], "o", ms=6 if alone else 5.5, mfc=pen["color"], mec="white", mew=1, zorder=5)[0]
         movers.append(trail(tip, rows, x, y, run, tip_only=True))
         if not alone:
             entries.append((line, shown(name) + " (diverged)" * (model.status == "diverged")))
@@ -72,13 +72,13 @@ def _number_steps(ax: Axes, model: Model, rows: Array, points: Array, window: Ar
     inside = ((points >= window[:, 0]) & (points <= window[:, 1])).all(axis=1) & (rows > 0)
     for row, point in list(zip(rows[inside], points[inside], strict=True))[-3:]:
         side = -1 if point[0] > window[0].mean() else 1
-        look: dict[str, Any] = {
+        pen: dict[str, Any] = {
             "ha": "right" if side < 0 else "left",
             "va": "center",
             "size": 8.5,
             "path_effects": _HALO,
         }
-        ax.annotate(f"step {model.history.step[row]:,}", point, (7 * side, 0), textcoords="offset points", **look)
+        ax.annotate(f"step {model.history.step[row]:,}", point, (7 * side, 0), textcoords="offset points", **pen)
 
 
 def _distinct_steps(points: Array, window: Array) -> Array:

@@ -12,9 +12,9 @@ from gradfit.engine.cross_validation.record import Validation
 from gradfit.errors import InputError
 from gradfit.model.result import Model
 from gradfit.output.wording import option
+from gradfit.plot import layout, style
 from gradfit.plot.data.runs import one_model
-from gradfit.plot.look import layout, style
-from gradfit.plot.look.lettering import shown
+from gradfit.plot.text import shown
 
 _MOST_LINES = 200
 

@@ -9,18 +9,18 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gradfit.engine.textbook.landscape import Landscape
+from gradfit.engine.textbook.spectrum import Spectrum
 from gradfit.errors import InputError
 from gradfit.model.result import Model
 from gradfit.output.wording import counted
+from gradfit.plot import layout, style
 from gradfit.plot.data.planes import Plane, choose_plane, free_parameters, parameter_plane
 from gradfit.plot.data.runs import destination, run_name, runs_of
 from gradfit.plot.figures.loss_curve import draw_curves, excess_at
 from gradfit.plot.figures.motion import Mover
 from gradfit.plot.figures.surface import draw_surface
-from gradfit.plot.look import layout, style
-from gradfit.plot.look.lettering import number
 from gradfit.plot.options import Range, View
+from gradfit.plot.text import number
 from gradfit.teaching.comparison import Comparison
 
 _OUTCOMES = {
@@ -58,8 +58,8 @@ def rates(comparison: Comparison, ax: Axes | Sequence[Axes] | None = None) -> Fi
         picked = np.unique(every[abs(np.log(every / aims[:, None])).argmin(axis=1)])
     runs = {f"lr = {lr:g}": sweep.runs[lr] for lr in picked}
     colours = (style.SKY, style.BLUE, style.GREEN, style.ORANGE, style.VERMILION, style.PURPLE)
-    looks = {name: {"color": colour} for name, colour in zip(runs, colours, strict=False)}
-    draw_curves(panels[0], runs, View(against="steps"), "Learning rates", "Batch gradient descent", looks)
+    styles = {name: {"color": colour} for name, colour in zip(runs, colours, strict=False)}
+    draw_curves(panels[0], runs, View(against="steps"), "Learning rates", "Batch gradient descent", styles)
 
     panel = panels[1]
     starts, ends = np.array([excess_at(model, np.array([0, len(model.history) - 1]))[0] for model in models]).T
@@ -93,7 +93,7 @@ def scaling(comparison: Comparison, ax: Axes | Sequence[Axes] | None = None) -> 
     for panel, (name, model) in zip(panels, comparison.by_scale.items(), strict=True):
         condition, scaled = comparison.conditions[name], name == "scaled"
         title = f"{name.capitalize()} columns" + (f": condition number {number(condition)}" if condition else "")
-        plane = _own_plane(model, comparison.landscapes[name], scaled)
+        plane = _own_plane(model, comparison.spectra[name], scaled)
         draw_surface(panel, {run_name(model): model}, View(), plane, title, "true")
     return layout.figure_of(panels[0])
 
@@ -112,16 +112,16 @@ def _pair(comparison: Comparison, ax: Axes | Sequence[Axes] | None) -> list[Axes
     return layout.axes_for(ax, 2)
 
 
-def _own_plane(model: Model, landscape: Landscape, scaled: bool) -> Plane:
+def _own_plane(model: Model, spectrum: Spectrum, scaled: bool) -> Plane:
     """In the coordinates that the run descended in. The condition number is the ratio of curvatures along its axes."""
     origin, free = destination(model), free_parameters(model)
     if free.sum() <= 2:
         places = [tuple(place) for place in np.argwhere(free)]
-        return parameter_plane(model, origin, places, landscape.frame if scaled else None)
-    if landscape.flattest is None or (landscape.condition or 1) < 1.001:
+        return parameter_plane(model, origin, places, spectrum.scaling if scaled else None)
+    if spectrum.flattest is None or (spectrum.condition or 1) < 1.001:
         return choose_plane([model], origin, None)
-    flat, steep = landscape.flattest[1], landscape.steepest[1]
+    flat, steep = spectrum.flattest[1], spectrum.steepest[1]
     steep = steep - flat * (steep * flat).sum()
     basis = np.array([flat, steep / np.linalg.norm(steep)])
     labels = ["Flattest direction", "Steepest direction"]
-    return Plane(origin, basis, landscape.frame, labels, f"Two directions of {int(free.sum()):,}", absolute=False)
+    return Plane(origin, basis, spectrum.scaling, labels, f"Two directions of {int(free.sum()):,}", absolute=False)

@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gradfit.model.result import Model
+from gradfit.plot import layout, style
 from gradfit.plot.data.runs import runs_of
 from gradfit.plot.figures.fit import draw_fit, panels_of
 from gradfit.plot.figures.loss_curve import draw_curves
 from gradfit.plot.figures.motion import Mover
 from gradfit.plot.figures.surface import draw_surface
-from gradfit.plot.look import layout, style
 from gradfit.plot.options import Range, View
 from gradfit.teaching.comparison import Comparison
 

@@ -14,15 +14,15 @@ from matplotlib.figure import Figure
 from gradfit.engine.arrays import Array
 from gradfit.model.result import Model
 from gradfit.output.wording import counted
+from gradfit.plot import layout, style
+from gradfit.plot.data.contour_grid import NODES, ContourGrid, Proportions, choose_window, contour_grid
+from gradfit.plot.data.loss_slice import LossSlice
 from gradfit.plot.data.planes import Plane, choose_plane
-from gradfit.plot.data.relief import NODES, Proportions, Relief, choose_window, relief_of
 from gradfit.plot.data.runs import destination, readable_rows, run_name, runs_of, training_of
-from gradfit.plot.data.terrain import Terrain
 from gradfit.plot.figures.motion import Mover
 from gradfit.plot.figures.paths import departure, draw_paths, track_of
-from gradfit.plot.look import layout, style
-from gradfit.plot.look.lettering import number, power_of_ten
 from gradfit.plot.options import Range, View
+from gradfit.plot.text import number, power_of_ten
 from gradfit.teaching.comparison import Comparison
 
 # Darker is deeper. Lightness alone carries the value, which leaves the hues to the paths.
@@ -72,23 +72,25 @@ def draw_surface(
     plane = plane or _plane_for(runs, view)
     models = list(runs.values())
     owner = next((model for model in models if model.parameters is plane.origin), models[0])
-    terrain = Terrain(owner, plane)
+    loss_slice = LossSlice(owner, plane)
     tracks = [track_of(model, plane) for model in models]
     framed = [
         points[rows < readable_rows(model)] if len(models) == 1 or model.status != "diverged" else points[:1]
         for model, (rows, points) in zip(models, tracks, strict=True)
     ]
-    window = choose_window(terrain, np.concatenate(framed), view, proportions or _proportions(models, plane))
+    window = choose_window(loss_slice, np.concatenate(framed), view, proportions or _proportions(models, plane))
     has_optimum = all(model.status != "no_optimum" for model in models)
     height = f"Objective above {'the optimum' if has_optimum else 'the lowest reached'}"
-    centre, labels = terrain.centre, plane.labels
+    centre, labels = loss_slice.centre, plane.labels
     if len(centre) == 2:
-        start = float(terrain.excess(tracks[0][1][:1])[0])
-        ceiling = 1e3 * max(start, terrain.value) if owner.loss_function.largest_curvature is None else np.inf
-        _fill(ax, relief_of(terrain, window, ceiling), _WATER if len(models) == 1 else _STONE, height)
+        start = float(loss_slice.excess(tracks[0][1][:1])[0])
+        ceiling = 1e3 * max(start, loss_slice.value) if owner.loss_function.largest_curvature is None else np.inf
+        _fill(ax, contour_grid(loss_slice, window, ceiling), _WATER if len(models) == 1 else _STONE, height)
     else:
-        window = _profile(ax, terrain, window, view)
-        tracks = [(rows, np.column_stack([points, terrain.excess(points).clip(max=1e290)])) for rows, points in tracks]
+        window = _profile(ax, loss_slice, window, view)
+        tracks = [
+            (rows, np.column_stack([points, loss_slice.excess(points).clip(max=1e290)])) for rows, points in tracks
+        ]
         centre, labels = np.append(centre, 0.0), [*labels, height]
     ax.set(xlim=window[0], ylim=window[1])
     ax.locator_params(nbins=6)
@@ -103,8 +105,8 @@ def draw_surface(
 
     leaving = departure(owner, *tracks[0], window) if len(models) == 1 and owner.status == "diverged" else ""
     notes = [_outcome(models, has_optimum, leaving)]
-    if terrain.sampled:
-        notes.append(f"Contours from a weighted sample of {terrain.sampled:,} of the {owner.rows:,} rows")
+    if loss_slice.sampled:
+        notes.append(f"Contours from a weighted sample of {loss_slice.sampled:,} of the {owner.rows:,} rows")
     caption = "\n".join(filter(None, [*notes, plane.caption]))
     style.finish(ax, title, caption, labels[0], labels[1], grid=len(plane.basis) == 1)
     return movers
@@ -128,14 +130,14 @@ def _proportions(models: Sequence[Model], plane: Plane) -> Proportions:
     return "true" if any(model.optimizer and not model.optimizer.scale for model in models) else "round"
 
 
-def _fill(ax: Axes, relief: Relief, colours: LinearSegmentedColormap, label: str) -> None:
+def _fill(ax: Axes, grid: ContourGrid, colours: LinearSegmentedColormap, label: str) -> None:
     # Contours are traced on the root, which is a cone and so runs straight between the mesh's nodes.
-    levels = relief.levels
-    roots, cuts = np.sqrt(relief.excess.clip(0, 4 * levels[-1])), np.sqrt(levels)
+    levels = grid.levels
+    roots, cuts = np.sqrt(grid.excess.clip(0, 4 * levels[-1])), np.sqrt(levels)
     shades = colours(np.linspace(0, 1, len(levels) + 1))
-    ax.contourf(relief.x, relief.y, roots, [-cuts[0], *cuts, 3 * cuts[-1]], colors=shades)
+    ax.contourf(grid.x, grid.y, roots, [-cuts[0], *cuts, 3 * cuts[-1]], colors=shades)
     fading = [(1, 1, 1, alpha) for alpha in np.linspace(0.15, 0.9, len(cuts))]  # a thin valley's floor must stay dark
-    ax.contour(relief.x, relief.y, roots, cuts, colors=fading, linewidths=0.5)
+    ax.contour(grid.x, grid.y, roots, cuts, colors=fading, linewidths=0.5)
 
     low, high = math.log10(levels[0]), math.log10(levels[-1])
     margin = (high - low) / (len(levels) - 1)
@@ -151,10 +153,10 @@ def _fill(ax: Axes, relief: Relief, colours: LinearSegmentedColormap, label: str
     bar.ax.spines["outline"].set_visible(False)
 
 
-def _profile(ax: Axes, terrain: Terrain, window: Array, view: View) -> Array:
+def _profile(ax: Axes, loss_slice: LossSlice, window: Array, view: View) -> Array:
     """With one parameter the surface is a curve. Gives the window with its heights."""
     x = np.linspace(window[0, 0], window[0, 1], NODES)
-    excess = terrain.excess(x[:, None]).clip(max=1e290)
+    excess = loss_slice.excess(x[:, None]).clip(max=1e290)
     ax.plot(x, excess, color=style.BLUE, lw=2)
     top = excess.max() or 1.0
     return np.array([window[0], view.y_range or (-0.06 * top, 1.04 * top)])

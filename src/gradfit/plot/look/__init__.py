@@ -1,1 +1,5 @@
-"""What all the figures share: their axes, colours and lettering."""
+"""The former home of ``plot.layout`` and ``plot.style``."""
+
+from gradfit.plot import layout, style
+
+__all__ = ["layout", "style"]

@@ -10,12 +10,12 @@ import numpy as np
 
 from gradfit.data.reading import open_dataset
 from gradfit.engine.rules import GD, Rule
-from gradfit.engine.textbook.frame import frame_of, starting_point
+from gradfit.engine.textbook.standardisation import scaling_of, starting_point
 from gradfit.errors import InputError
 from gradfit.model.solve import Settings, model_and_solution
-from gradfit.teaching.comparison.course import Course
 from gradfit.teaching.comparison.racers import RACERS, Racer, line_up, suited_options
 from gradfit.teaching.comparison.result import Comparison, Result
+from gradfit.teaching.comparison.shared_problem import SharedProblem
 
 
 def compare(
@@ -64,23 +64,23 @@ def compare(
             racers = {name: racer for name, racer in racers.items() if racer not in ("sgd", "minibatch")}
             notes.append("Stochastic and mini-batch descent sat out: on a cluster, each step would wait for a worker.")
         batch = GD(**{**suited, **shared, "lr": "auto", "seed": seed})
-        shared["start"] = starting_point(problem, batch, frame_of(problem, batch.scale))
+        shared["start"] = starting_point(problem, batch, scaling_of(problem, batch.scale))
         settings = replace(
             settings, loss=best.loss_function, l1=best.l1, l2=best.l2, start=shared["start"], known=known
         )
-        course = Course(best.training, settings, replace(batch, start=shared["start"]))
+        common = SharedProblem(best.training, settings, replace(batch, start=shared["start"]))
 
         runs, results = {}, []
         for name, racer in racers.items():
             rule = RACERS[racer] if isinstance(racer, str) else racer
             chosen = {**suited, "seed": seed} if isinstance(racer, str) else {}
             announce(name)
-            runs[name], seconds = course.timed(rule and replace(rule, **{**chosen, **shared}))
+            runs[name], seconds = common.timed(rule and replace(rule, **{**chosen, **shared}))
             results.append(Result.of(name, runs[name], seconds))
     if not any(isinstance(racer, str) and RACERS[racer] for racer in racers.values()):
         notes = []
     notes += [best.message] * (best.status != "converged")
-    return Comparison(runs, tuple(results), (*notes, *best.notes), course, swept, best.status != "no_optimum")
+    return Comparison(runs, tuple(results), (*notes, *best.notes), common, swept, best.status != "no_optimum")
 
 
 def _shared_start(racers: Mapping[str, Racer]) -> Any:

@@ -49,13 +49,7 @@ def line_up(optimizers: Any) -> dict[str, Racer]:
 
 
 def rule_name(rule: Rule | None) -> str:
-    if rule is None:
-        return "Default"
-    size = rule.batch_size
-    if type(rule) is GD:
-        return "Batch GD" if size is None else "Stochastic GD" if size == 1 else f"Mini-batch GD ({size:,})"
-    name = "Nesterov" if isinstance(rule, Momentum) and rule.nesterov else type(rule).__name__
-    return name if size is None else f"{name} (batch {size:,})"
+    return "Default" if rule is None else rule.label
 
 
 def suited_options(problem: Problem, given: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:

@@ -9,12 +9,12 @@ from functools import cached_property
 import numpy as np
 
 from gradfit.engine.textbook.driver import rehearse
-from gradfit.engine.textbook.frame import frame_of
-from gradfit.engine.textbook.landscape import Landscape, landscape_at
+from gradfit.engine.textbook.spectrum import Spectrum, spectrum_at
+from gradfit.engine.textbook.standardisation import scaling_of
 from gradfit.model.result import Model
 from gradfit.output.text import aligned, printable
 from gradfit.output.wording import option
-from gradfit.teaching.comparison.course import Course
+from gradfit.teaching.comparison.shared_problem import SharedProblem
 
 _ALL_FITTED = 0.01  # of the loss without X; so little leaves hardly a row with any curvature
 _SWEEP_EPOCHS = 50
@@ -65,23 +65,23 @@ class Comparison:
     runs: Mapping[str, Model]
     results: tuple[Result, ...]
     notes: tuple[str, ...]
-    _course: Course
+    _shared: SharedProblem
     _rates: tuple[float, ...]
     _has_optimum: bool
 
     @cached_property
-    def landscapes(self) -> Mapping[str, Landscape]:
+    def spectra(self) -> Mapping[str, Spectrum]:
         """The objective's shape at the optimum, for "raw" and for "scaled" columns."""
-        problem, optimum = self._course.training.problem, self._course.training.optimum
-        return {name: landscape_at(problem, frame_of(problem, name == "scaled"), optimum) for name in ("raw", "scaled")}
+        problem, optimum = self._shared.training.problem, self._shared.training.optimum
+        return {
+            name: spectrum_at(problem, scaling_of(problem, name == "scaled"), optimum) for name in ("raw", "scaled")
+        }
 
     @cached_property
     def conditions(self) -> Mapping[str, float | None]:
         """The condition number for "raw" and for "scaled" columns, or None with no optimum or too many columns."""
         with np.errstate(all="ignore"):
-            return {
-                name: landscape.condition if self._has_optimum else None for name, landscape in self.landscapes.items()
-            }
+            return {name: spectrum.condition if self._has_optimum else None for name, spectrum in self.spectra.items()}
 
     @cached_property
     def stable_rate(self) -> float:
@@ -89,32 +89,32 @@ class Comparison:
 
         It is infinite where there is no curvature at the end, as when the classes are completely separated.
         """
-        training = self._course.training
+        training = self._shared.training
         problem = training.problem
         left = training.optimum_objective - problem.targets.saturated
         if not self._has_optimum and left < _ALL_FITTED * problem.objective.value_of_intercept(problem.null_theta()):
             return np.inf
         with np.errstate(all="ignore"):
-            curvature = self.landscapes["scaled" if self._course.batch.scale else "raw"].steepest[0]
-        return self._course.batch.stable_rate(curvature) if curvature > 0 else np.inf
+            curvature = self.spectra["scaled" if self._shared.batch.scale else "raw"].steepest[0]
+        return self._shared.batch.stable_rate(curvature) if curvature > 0 else np.inf
 
     @cached_property
     def sweep(self) -> Sweep:
-        course = self._course
-        limit, rule = self.stable_rate, replace(course.batch, epochs=min(course.batch.epochs, _SWEEP_EPOCHS))
-        rehearse(course.training.problem, rule)
+        common = self._shared
+        limit, rule = self.stable_rate, replace(common.batch, epochs=min(common.batch.epochs, _SWEEP_EPOCHS))
+        rehearse(common.training.problem, rule)
         unit = limit
         if limit == np.inf:
-            automatic = course.run(replace(rule, epochs=0)).optimizer
+            automatic = common.run(replace(rule, epochs=0)).optimizer
             unit = 100 * float(automatic.lr if automatic else 1)
         rates = self._rates or [float(f"{share * unit:.3g}") for share in _SHARES_OF_LIMIT]
-        return Sweep({lr: course.run(replace(rule, lr=lr)) for lr in rates}, limit, rule.epochs)
+        return Sweep({lr: common.run(replace(rule, lr=lr)) for lr in rates}, limit, rule.epochs)
 
     @cached_property
     def by_scale(self) -> Mapping[str, Model]:
         """Batch gradient descent on the "raw" and on the "scaled" columns, each at its own automatic rate."""
         return {
-            name: self._course.run(replace(self._course.batch, scale=name == "scaled")) for name in ("raw", "scaled")
+            name: self._shared.run(replace(self._shared.batch, scale=name == "scaled")) for name in ("raw", "scaled")
         }
 
     def table(self) -> list[list[str]]:
@@ -125,8 +125,8 @@ class Comparison:
         """The stability limit, the condition numbers and the notes, a sentence each."""
         remarks = ["Excess is the final objective less the optimum's, and gap is the same in relative terms."]
         if self.stable_rate < np.inf:
-            columns = "scaled" if self._course.batch.scale else "raw"
-            where = "" if self._course.training.problem.objective.loss.quadratic else " near the optimum"
+            columns = "scaled" if self._shared.batch.scale else "raw"
+            where = "" if self._shared.training.problem.objective.loss.quadratic else " near the optimum"
             limit = option("lr", f"{self.stable_rate:.3g}")
             remarks.append(f"On the {columns} columns, batch descent is stable{where} below {limit}.")
         if (raw := self.conditions["raw"]) and (scaled := self.conditions["scaled"]):

@@ -1,4 +1,4 @@
-"""Where to look at a terrain: the window, the mesh that covers it, and the contour levels."""
+"""Where to look at a loss_slice: the window, the mesh that covers it, and the contour levels."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from gradfit.engine.arrays import Array
-from gradfit.plot.data.terrain import Terrain
+from gradfit.plot.data.loss_slice import LossSlice
 from gradfit.plot.options import View
 
 NODES = 200
@@ -26,7 +26,7 @@ Proportions = Literal["equal", "true", "round", "loose", "free"]
 
 
 @dataclass(frozen=True, eq=False)
-class Relief:
+class ContourGrid:
     """``x``, ``y`` and ``excess`` are (NODES, NODES). ``levels`` rise by equal ratios."""
 
     x: Array
@@ -35,20 +35,20 @@ class Relief:
     levels: Array
 
 
-def choose_window(terrain: Terrain, points: Array, view: View, proportions: Proportions) -> Array:
+def choose_window(loss_slice: LossSlice, points: Array, view: View, proportions: Proportions) -> Array:
     """(axes, 2): the low and high ends. It holds the points and the optimum, and enough around it to show the bowl."""
-    centre, steepness = terrain.centre, np.sqrt(np.diag(terrain.curvature))
+    centre, steepness = loss_slice.centre, np.sqrt(np.diag(loss_slice.curvature))
     steepness = steepness if steepness.all() else np.ones(len(centre))
     low, high = np.minimum(points.min(axis=0), centre), np.maximum(points.max(axis=0), centre)
-    moved = high - low > np.maximum(1e-9 * abs(centre), 1e-9 * math.sqrt(terrain.value) / steepness)
+    moved = high - low > np.maximum(1e-9 * abs(centre), 1e-9 * math.sqrt(loss_slice.value) / steepness)
     # Along an axis that the run never moved on, show as much of a climb as along the other, or else a doubling.
-    climb = ((high - low) * steepness).max() if moved.any() else math.sqrt(2 * terrain.value) or 1.0
+    climb = ((high - low) * steepness).max() if moved.any() else math.sqrt(2 * loss_slice.value) or 1.0
     reach = np.where(moved, high - low, np.maximum(climb / steepness, 1e-9 * abs(centre)))
     low = np.minimum(low - 0.12 * reach, centre - 0.4 * reach)
     high = np.maximum(high + 0.12 * reach, centre + 0.4 * reach)
     size = np.maximum(high - low, 1.4 * reach)
     if len(centre) == 2:
-        size = _proportioned(size, steepness, abs(terrain.curvature[0, 1]) / steepness.prod(), proportions)
+        size = _proportioned(size, steepness, abs(loss_slice.curvature[0, 1]) / steepness.prod(), proportions)
     window = (low + high)[:, None] / 2 + size[:, None] * (-0.5, 0.5)
     for axis, given in enumerate((view.x_range, view.y_range)[: len(window)]):
         if given is not None:
@@ -76,24 +76,24 @@ def _proportioned(size: Array, steepness: Array, slant: float, proportions: Prop
     return np.where(ratios > 1, evened(steepness / ratios.clip(max=_THINNEST)), size)
 
 
-def relief_of(terrain: Terrain, window: Array, ceiling: float = np.inf) -> Relief:
+def contour_grid(loss_slice: LossSlice, window: Array, ceiling: float = np.inf) -> ContourGrid:
     """The levels stop at about ``ceiling``, so that an exponential wall doesn't take them all."""
-    fine = _mesh(terrain, window, NODES)
-    nodes = int(np.clip(math.sqrt(_BUDGET / max(terrain.cost, 1)), _LEAST_NODES, NODES))
-    excess = terrain.excess(fine if nodes == NODES else _mesh(terrain, window, nodes)).clip(0, 1e250)
+    fine = _mesh(loss_slice, window, NODES)
+    nodes = int(np.clip(math.sqrt(_BUDGET / max(loss_slice.cost, 1)), _LEAST_NODES, NODES))
+    excess = loss_slice.excess(fine if nodes == NODES else _mesh(loss_slice, window, nodes)).clip(0, 1e250)
     if nodes < NODES:
         # A bowl's root is nearly a cone, and an exponential wall's logarithm nearly a plane.
         unit = np.quantile(excess, 0.25) or 1e-300
         stretch = _cubic_interpolation(nodes, NODES)
         excess = unit * np.sinh((stretch @ np.arcsinh(np.sqrt(excess / unit)) @ stretch.T).clip(0, 300)) ** 2
-    return Relief(fine[..., 0], fine[..., 1], excess, _levels(terrain, window, fine, excess, ceiling))
+    return ContourGrid(fine[..., 0], fine[..., 1], excess, _levels(loss_slice, window, fine, excess, ceiling))
 
 
-def _mesh(terrain: Terrain, window: Array, nodes: int) -> Array:
+def _mesh(loss_slice: LossSlice, window: Array, nodes: int) -> Array:
     """(nodes, nodes, 2). Its lines follow the valley and crowd to its floor, which an even grid leaves ragged."""
     size = window[:, 1] - window[:, 0]
-    centre = (terrain.centre - window[:, 0]) / size  # from here on the window is the unit square
-    form = terrain.curvature * np.outer(size, size)
+    centre = (loss_slice.centre - window[:, 0]) / size  # from here on the window is the unit square
+    form = loss_slice.curvature * np.outer(size, size)
     across = int(form[1, 1] >= form[0, 0])
     along = 1 - across
     slant = -form[0, 1] / form[across, across] if form[across, across] > 0 else 0.0
@@ -122,17 +122,17 @@ def _cubic_interpolation(known: int, wanted: int) -> Array:
     return matrix
 
 
-def _levels(terrain: Terrain, window: Array, mesh: Array, excess: Array, ceiling: float) -> Array:
+def _levels(loss_slice: LossSlice, window: Array, mesh: Array, excess: Array, ceiling: float) -> Array:
     """From a small ring round the optimum up to the window's corners, at a whole number to each power of ten."""
     size = window[:, 1] - window[:, 0]
     inside = (abs(mesh - window.mean(axis=1)) <= 0.501 * size).all(axis=-1)
     seen = excess[inside] if inside.any() else excess.ravel()
     top = seen.max() or 1.0
-    away = inside & (abs(mesh - terrain.centre) > 0.07 * size).any(axis=-1)
+    away = inside & (abs(mesh - loss_slice.centre) > 0.07 * size).any(axis=-1)
     bottom = max(excess[away].min() if away.any() else 0.0, seen.min())
     top = min(top, max(ceiling, 1e3 * seen.min()) or top)
     # A ring thinner than a line would show only its own outline.
-    thinnest = 0.5 * 0.004**2 * np.linalg.eigvalsh(terrain.curvature * np.outer(size, size))[-1]
+    thinnest = 0.5 * 0.004**2 * np.linalg.eigvalsh(loss_slice.curvature * np.outer(size, size))[-1]
     bottom = min(max(bottom, thinnest), max(top / 100, seen.min()))
     low, high = math.log10(max(bottom, top * 10.0**-_DECADES)), math.log10(top)
     if high - low < 1:

@@ -12,7 +12,7 @@ from gradfit.model.solve import Settings, solve
 
 
 @dataclass(frozen=True, eq=False)
-class Course:
+class SharedProblem:
     """``settings`` holds the start and the optimum. ``batch`` is plain descent with the race's epochs and scaling."""
 
     training: Training

@@ -1,4 +1,4 @@
-"""The shape of the objective in a textbook run's coordinates, which decides the rates that are stable."""
+"""The Hessian's extreme eigenvalues in a textbook run's coordinates, which decide the rates that are stable."""
 
 from __future__ import annotations
 
@@ -18,11 +18,11 @@ _MATRIX_PARAMETERS = 600
 
 
 @dataclass(frozen=True, eq=False)
-class Landscape:
-    """The Hessian with respect to the parameters of the columns as ``frame`` scales them."""
+class Spectrum:
+    """The Hessian with respect to the parameters of the columns under ``scaling``."""
 
     hessian: Hessian
-    frame: Scaling
+    scaling: Scaling
 
     @property
     def _objective(self) -> Objective:
@@ -81,9 +81,9 @@ class Landscape:
 
     @cached_property
     def _map(self) -> tuple[Array, Array]:
-        """A column of the frame is (the objective's own column − shift) × stretch."""
+        """A column under ``scaling`` is (the objective's own column − shift) × stretch."""
         base = self._objective.scaling
-        return (self.frame.centre - base.centre) * base.inverse_scale, base.scale * self.frame.inverse_scale
+        return (self.scaling.centre - base.centre) * base.inverse_scale, base.scale * self.scaling.inverse_scale
 
     @cached_property
     def _relative(self) -> Scaling:
@@ -102,11 +102,11 @@ class Landscape:
         )
 
 
-def landscape_at(problem: Problem, frame: Scaling, parameters: Array) -> Landscape:
-    """The objective's shape at these parameters, given in the data's units."""
+def spectrum_at(problem: Problem, scaling: Scaling, parameters: Array) -> Spectrum:
+    """The spectrum at these parameters, given in the data's units."""
     objective = problem.objective
     curvature = LossCurvature(objective.loss, objective.scaling.from_data_units(parameters))
-    return Landscape(Hessian(objective, curvature), frame)
+    return Spectrum(Hessian(objective, curvature), scaling)
 
 
 def _steepest_row(tile: Tile, curvature: RowCurvature, shift: Array, stretch: Array) -> list[float]:

@@ -25,7 +25,7 @@ _LEAST_ROWS = 200
 _CHUNK = 1 << 14  # scores at a time; the formula's temporaries then stay in the cache
 
 
-class Terrain:
+class LossSlice:
     """``excess(points)`` is the objective there less the objective at the plane's origin.
 
     centre:     (axes,) the origin's coordinates.
@@ -48,7 +48,7 @@ class Terrain:
         share = 0.0 if loss.quadratic else max(_SCORES // loss.outputs, _LEAST_ROWS) / source.rows
         share = 1.0 if share > 0.7 else share
         vectors = (1 + len(directions)) * loss.outputs
-        value, slope, form, parts = objective.over_tiles(_survey, loss, theta, directions, share, vectors=vectors)
+        value, slope, form, parts = objective.over_tiles(_sums_along, loss, theta, directions, share, vectors=vectors)
         expected = model.objective if plane.origin is model.parameters else training.optimum_objective
         self.value = float(value / weight + objective.penalty(theta))
         if not math.isclose(self.value + problem.targets.saturated, expected, rel_tol=1e-9):
@@ -97,7 +97,7 @@ class Terrain:
         return excess
 
 
-def _survey(
+def _sums_along(
     tile: Tile, loss: Loss, theta: Array, directions: Array, share: float
 ) -> tuple[float, Array, Array, list[tuple[Array, ...]]]:
     """Sums of the value, and of the slope and curvature along the directions, with about ``share`` of the rows."""

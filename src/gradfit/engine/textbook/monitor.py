@@ -1,4 +1,4 @@
-"""Watches one run at one rate: records it, tells the callback, and stops it when it has converged or blown up."""
+"""Monitors one run at one rate: records it, tells the callback, and stops it when it has converged or blown up."""
 
 from __future__ import annotations
 
@@ -32,19 +32,19 @@ class Ending:
     value: float
     values: Array
     point: Point | None
-    settled: bool
+    step_is_small: bool
     overflowed: bool
 
 
 @dataclass(frozen=True, eq=False)
-class Watch:
+class Monitor:
     """``start`` is in the data's units, and ``worst`` is the higher of its value and that of a model without X.
 
     A run that starts within tol takes no step, provided that there is a ``start_point`` to judge it by.
     """
 
     problem: Problem
-    judge: ReferenceOptimum
+    reference: ReferenceOptimum
     start: Array
     start_value: float
     start_point: Point | None
@@ -67,13 +67,13 @@ class Watch:
         recorder.expect(least_steps, total, self.start.shape)
         recorder.add(np.zeros(1, np.int64), self.start[None], np.array([self.start_value]), np.zeros(1), np.zeros(1))
         self._tell(recorder.last, total)
-        values, point, settled, overflowed = [np.array([self.start_value])], self.start_point, False, False
+        values, point, step_is_small, overflowed = [np.array([self.start_value])], self.start_point, False, False
         done = point is not None and self.start_value <= self._goal(values[0], point)
         began = perf_counter()
         for stretch in () if done else run.stretches(recorder, self.every if self.callback else None):
             took, record, point = perf_counter() - began, stretch.record, stretch.point or point
             count, converged, overflowed = self._cut(record, point)
-            settled = stretch.settled and not (converged or overflowed)
+            step_is_small = stretch.step_is_small and not (converged or overflowed)
             if count:
                 before = recorder.last
                 np.subtract(record.step, before.step, out=record.seconds)
@@ -84,17 +84,19 @@ class Watch:
                 values.append(record.value[~np.isnan(record.value)])
                 self._tell(record, total)
                 recorder.keep(count)
-            if settled or converged or overflowed:
+            if step_is_small or converged or overflowed:
                 break
             began = perf_counter() - (0 if count else took)
 
         last, ends = recorder.last, np.concatenate(values)
         value = self.problem.objective.values_in_data_units(last.path)[0] if overflowed else ends[-1]
-        return Ending(recorder, last.path[0].copy(), int(last.step[0]), float(value), ends, point, settled, overflowed)
+        return Ending(
+            recorder, last.path[0].copy(), int(last.step[0]), float(value), ends, point, step_is_small, overflowed
+        )
 
     def _goal(self, values: Array, point: Point | None) -> float:
         lowest = float(np.fmin.reduce(values, initial=np.inf))
-        return self.judge.good_enough(lowest, point) if self.judge.tol and lowest < np.inf else -np.inf
+        return self.reference.good_enough(lowest, point) if self.reference.tol and lowest < np.inf else -np.inf
 
     def _cut(self, record: Record, point: Point | None) -> tuple[int, bool, bool]:
         """How many of these steps belong to the run, and whether it has then converged, or overflowed."""

@@ -13,20 +13,11 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator, ScalarForm
 
 from gradfit.engine.arrays import Array
 from gradfit.model.result import Model
-from gradfit.plot.look.lettering import make_literal, power_of_ten
+from gradfit.plot.colours import BLUE, FAINT, GREEN, GREY, INK, ORANGE, PURPLE, SERIES, SKY, VERMILION, YELLOW
+from gradfit.plot.text import make_literal, power_of_ten
 
-# Okabe and Ito's colours, which stay distinct with every common kind of colour blindness.
-VERMILION, BLUE, GREEN, ORANGE, PURPLE, SKY, YELLOW = (
-    "#d55e00",
-    "#0072b2",
-    "#009e73",
-    "#e69f00",
-    "#cc79a7",
-    "#56b4e9",
-    "#f0e442",
-)
-INK, GREY, FAINT = "#1c2430", "#66707d", "#e4e7eb"
-SERIES = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY)
+__all__ = ["BLUE", "FAINT", "GREEN", "GREY", "INK", "ORANGE", "PURPLE", "SERIES", "SKY", "VERMILION", "YELLOW"]
+
 MARKERS = "os^Dv<>Ph"
 FRONT = 4  # from this zorder up, an artist stays in front of the moving lines
 _CAPTION = "caption"
@@ -42,7 +33,7 @@ def series_style(index: int) -> dict[str, Any]:
 
 
 def run_style(index: int, model: Model, alone: bool) -> dict[str, Any]:
-    """A run looks the same in every panel. In a race, the default optimizer is the black one."""
+    """A run styles the same in every panel. In a race, the default optimizer is the black one."""
     if alone or model.optimizer is None:
         return {"color": VERMILION if alone else INK, "linestyle": "-"}
     return series_style(index)
