@@ -170,11 +170,13 @@ class Model:
 
     def predict_proba(self, data: Any, *, offset: Any = None, **read_options: Any) -> Array:
         """(rows, classes), in the order of ``classes``."""
-        if not scores.gives_probabilities(self.loss_function):
-            raise InputError(f"The {self.loss} loss gives no probabilities. They need the logistic or softmax loss.")
+        if not self.loss_function.gives_probabilities:
+            raise InputError(
+                f"The {self.loss} loss gives no probabilities. The logistic, probit and softmax losses do."
+            )
         if is_dask(data):
             return self._lazily("predict_proba", data, offset=offset)
-        return predictions(self, scores.probabilities, data, offset, None, read_options).T
+        return predictions(self, self.loss_function.probabilities, data, offset, None, read_options).T
 
     def decision_function(self, data: Any, *, offset: Any = None, exposure: Any = None, **read_options: Any) -> Array:
         """The scores, intercept + X·coef + offset: (rows,), or (rows, classes) for softmax."""

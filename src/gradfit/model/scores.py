@@ -88,19 +88,12 @@ def labels(classes: tuple[Any, ...], codes: Array) -> Array:
 
 
 def gives_probabilities(loss: Loss) -> bool:
-    return isinstance(loss, Logistic | Softmax)
+    return loss.gives_probabilities
 
 
 def probabilities(z: Array) -> Array:
-    """(classes, rows). Each of two classes gets its own exponential, so that a tiny chance keeps its digits."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        if len(z) > 1:
-            return Softmax(len(z)).mean(z)
-        odds = np.exp(np.concatenate([z, -z]))
-    odds += 1.0
-    return np.reciprocal(odds, out=odds)
+    return (Softmax(len(z)) if len(z) > 1 else Logistic()).probabilities(z)
 
 
 def log_probabilities(z: Array) -> Array:
-    z = np.concatenate([np.zeros_like(z), z]) if len(z) == 1 else z
-    return z - np.logaddexp.reduce(z, axis=0)
+    return (Softmax(len(z)) if len(z) > 1 else Logistic()).log_probabilities(z)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gradfit.engine.losses import Softmax
 from gradfit.model.metrics import TITLES
 from gradfit.output.text import aligned, printable
 from gradfit.output.wording import counted, in_flags, listed, shown
@@ -72,7 +71,7 @@ def outline(model: Model, max_rows: int | None) -> Outline:
 
 def _loss(model: Model) -> str:
     text = f"{model.loss} loss"
-    if isinstance(model.loss_function, Softmax):
+    if model.loss_function.is_multiclass:
         assert model.classes
         return f"{text} over the classes {listed([*map(repr, model.classes)])}"
     text += "".join(f" with {name} {value:.6g}" for name, value in asdict(model.loss_function).items())
@@ -110,8 +109,9 @@ def _coefficients(model: Model, max_rows: int | None) -> tuple[list[list[str]], 
         whole = "--json" if in_flags.get() else "model.coef"
         remarks.append(f"{which} nonzero coefficients are shown, out of {total:,}. {whole} has them all.")
     columns = {"coef": parameters}
-    if (intervals := model.intervals()) is not None:
-        columns |= {"std err": model.stderr, "p-value": model.pvalues}
+    stderr, pvalues, intervals = model.stderr, model.pvalues, model.intervals()
+    if stderr is not None and pvalues is not None and intervals is not None:
+        columns |= {"std err": stderr, "p-value": pvalues}
         columns |= {"95% low": intervals[..., 0], "95% high": intervals[..., 1]}
     forms = {"std err": _brief, "p-value": _probability}
     cells = [(values.reshape(parameters.shape), forms.get(title, _number)) for title, values in columns.items()]

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar, Literal, Protocol
 
 import numpy as np
 
 from gradfit.engine.arrays import Array, namespace
 
 Terms = tuple[Array, Array, Array]
+# "free": always estimated.  "unit": 1 by definition.  "count": 1, unless the rows show that it is more.
+# "proportion": 1 if the weights give the numbers of trials, and otherwise estimated.
+Dispersion = Literal["free", "unit", "count", "proportion"]
 
 _OVERSHOOT = 1.1  # times Newton's move, so that the first try usually passes the slope that is sought
 _SHORT_MOVE = 1e-6  # of a score; no smooth loss loses a tenth of its curvature within it
@@ -28,6 +32,11 @@ def relative_entropy(mass: Array, log_mass: Array, change: Array) -> Array:
     return np.where(abs(ratio) < 1e-3, close, np.where(moved < 0, np.inf, direct))
 
 
+class Summation(Protocol):
+    def __call__(self, task: Callable[..., Array], *args: Any) -> Array:
+        """The sum of ``task(z, y, weights, *args)`` over all the parts of a set of scored rows."""
+
+
 @dataclass(frozen=True)
 class Loss:
     """A convex function of a row's score. Scores have the shape (outputs, rows).
@@ -43,6 +52,11 @@ class Loss:
     goes_flat: ClassVar[bool] = False  # whether a well-fitted row has no curvature at all, until it passes a kink
     has_linear_tails: ClassVar[bool] = False  # whether a badly fitted row has a slope but no curvature at all
     has_log_link: ClassVar[bool] = False  # whether the mean is exp(score)
+    is_multiclass: ClassVar[bool] = False  # whether it has a score for each class; see with_classes
+    gives_probabilities: ClassVar[bool] = False
+    weighs_by_exposure: ClassVar[bool] = False  # whether an exposure makes the target a rate, weighted by it
+    dispersion: ClassVar[Dispersion | None] = None  # None if it isn't a likelihood, and so has no standard errors
+    metrics: ClassVar[tuple[str, ...]] = ("r2", "rmse", "mae")
     largest_curvature: ClassVar[float | None] = 1.0  # None if unbounded
     score_unit: ClassVar[float] = 1.0  # scores are rounded as if they were at least this large
 
@@ -64,6 +78,22 @@ class Loss:
     def fitted_to(self, z: Array, y: Array, weights: Array | None) -> Loss:
         """This loss with the constant that suits these scores. Only a loss that has a ``pilot`` is asked."""
         raise NotImplementedError
+
+    def refined(self, total: Summation) -> Loss | None:
+        """This loss with its constant moved to suit all the rows, or None if ``fitted_to`` a sample is exact enough."""
+        return None
+
+    def with_constant(self, constant: float) -> Loss:
+        raise NotImplementedError
+
+    def with_classes(self, count: int) -> Loss:
+        """Only a loss that ``is_multiclass`` depends on their number."""
+        return self
+
+    @property
+    def on_proportions(self) -> Loss | None:
+        """For a loss of two classes, its twin for targets between 0 and 1, if it has one."""
+        return None
 
     @property
     def outputs(self) -> int:
@@ -106,6 +136,13 @@ class Loss:
         """Each row's least possible loss, or None where that is 0."""
         return None
 
+    def peak_log_density(self, y: Array, dispersion: Array | float) -> Array | None:
+        """Each row's log-likelihood under a mean of y. Any other mean has this minus value / dispersion.
+
+        None if the density has no closed form. A proportion's dispersion is 1 / trials.
+        """
+        return np.zeros(len(y)) if self.classifies and self.dispersion else None
+
     def information(self, z: Array, y: Array) -> Array:
         """The curvature expected under the model, which standard errors use."""
         return self.terms(z, y)[2]
@@ -129,6 +166,13 @@ class Loss:
         """The score that predicts this mean."""
         return mean
 
+    def log_probabilities(self, z: Array) -> Array:
+        """(classes, rows), for a loss that ``gives_probabilities``."""
+        raise NotImplementedError
+
+    def probabilities(self, z: Array) -> Array:
+        return np.exp(self.log_probabilities(z))
+
 
 @dataclass(frozen=True)
 class LogLinkLoss(Loss):
@@ -137,6 +181,7 @@ class LogLinkLoss(Loss):
     domain = "0 or more"
     can_escape = True
     has_log_link = True
+    metrics = ("deviance_explained", "mean_deviance", "rmse", "mae")
     largest_curvature = None
 
     def invalid(self, y: Array) -> Array:

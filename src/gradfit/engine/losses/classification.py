@@ -1,4 +1,4 @@
-"""Losses for class labels, held as the codes 0, 1, ..."""
+"""Losses for class labels, held as the codes 0, 1, ..., other than the binomial ones."""
 
 from dataclasses import dataclass
 
@@ -6,43 +6,7 @@ import numpy as np
 
 from gradfit.engine.arrays import Array, namespace
 from gradfit.engine.losses.base import Loss, Terms, relative_entropy
-from gradfit.engine.losses.elementary import exp, log1p, where
-
-
-@dataclass(frozen=True)
-class Logistic(Loss):
-    """log(1 + exp(−m)), where the margin m is z for the positive class and −z for the other."""
-
-    name = "logistic"
-    classifies = True
-    can_escape = True
-    largest_curvature = 0.25
-
-    @staticmethod
-    def formula(z: Array, y: Array, constant: float) -> Terms:
-        sign = 2.0 * y - 1.0
-        margin = sign * z
-        small = exp(-abs(margin))
-        larger = 1.0 / (1.0 + small)  # the larger of the two probabilities
-        value = log1p(small) + where(margin > 0, 0.0, -margin)
-        return value, -sign * where(margin > 0, small, 1.0) * larger, small * larger * larger
-
-    def conjugate_gap(self, z: Array, y: Array, change: Array) -> Array:
-        log_one = np.minimum(z[0], 0.0) - np.log1p(np.exp(-abs(z[0])))
-        log_zero = log_one - z[0]
-        return relative_entropy(np.exp(log_one), log_one, change[0]) + relative_entropy(
-            np.exp(log_zero), log_zero, -change[0]
-        )
-
-    def margins(self, moves: Array, y: Array) -> Array:
-        return (2.0 * y - 1.0) * moves
-
-    def mean(self, z: Array) -> Array:
-        small = np.exp(-abs(z))
-        return np.where(z > 0, 1.0, small) / (1.0 + small)
-
-    def link(self, mean: Array) -> Array:
-        return np.log(mean) - np.log1p(-mean)
+from gradfit.engine.losses.elementary import where
 
 
 @dataclass(frozen=True)
@@ -52,6 +16,7 @@ class SquaredHinge(Loss):
     name = "squared_hinge"
     classifies = True
     goes_flat = True
+    metrics = ("auc", "accuracy")
     largest_curvature = 2.0
 
     @staticmethod
@@ -80,8 +45,15 @@ class Softmax(Loss):
     name = "softmax"
     classifies = True
     can_escape = True
+    is_multiclass = True
+    gives_probabilities = True
+    dispersion = "unit"
+    metrics = ("log_loss", "auc", "accuracy")
     largest_curvature = 0.5
     classes: int = 2
+
+    def with_classes(self, count: int) -> Loss:
+        return Softmax(count)
 
     @property
     def outputs(self) -> int:
@@ -108,8 +80,7 @@ class Softmax(Loss):
         return self.terms(xp.moveaxis(z, 1, 0).reshape(self.classes, -1), xp.tile(y, len(z)))[0].reshape(len(z), -1)
 
     def conjugate_gap(self, z: Array, y: Array, change: Array) -> Array:
-        shifted = z - z.max(axis=0)
-        logs = shifted - np.log(np.exp(shifted).sum(axis=0))
+        logs = self.log_probabilities(z)
         return relative_entropy(np.exp(logs), logs, change).sum(axis=0)
 
     def margins(self, moves: Array, y: Array) -> Array:
@@ -122,3 +93,11 @@ class Softmax(Loss):
 
     def link(self, mean: Array) -> Array:
         return np.log(mean) - np.log(mean).mean()
+
+    def log_probabilities(self, z: Array) -> Array:
+        shifted = z - z.max(axis=0)
+        return shifted - np.log(np.exp(shifted).sum(axis=0))
+
+    def probabilities(self, z: Array) -> Array:
+        with np.errstate(invalid="ignore"):
+            return self.mean(z)

@@ -9,6 +9,7 @@ import numpy as np
 from gradfit.engine.arrays import Array, namespace
 from gradfit.engine.losses.base import LogLinkLoss, Loss, Terms, relative_entropy
 from gradfit.engine.losses.elementary import exp, expm1, log, where
+from gradfit.engine.losses.special import stirling_error
 from gradfit.errors import InputError
 
 _EFFICIENT = 1.345  # standard deviations; this keeps 95% of least squares' efficiency on normal noise
@@ -21,6 +22,7 @@ class Squared(Loss):
 
     name = "squared"
     quadratic = True
+    dispersion = "free"
     score_unit = 0.0
 
     @staticmethod
@@ -30,6 +32,9 @@ class Squared(Loss):
 
     def conjugate_gap(self, z: Array, y: Array, change: Array) -> Array:
         return 0.5 * change[0] ** 2
+
+    def peak_log_density(self, y: Array, dispersion: Array | float) -> Array:
+        return np.zeros(len(y)) - 0.5 * np.log(2 * math.pi * dispersion)
 
 
 @dataclass(frozen=True)
@@ -76,12 +81,16 @@ class Huber(Loss):
         least = float(np.average(1e-6 * distances + 1e-10 * abs(y), weights=weights)) or 1.0
         return Huber(max(_EFFICIENT * median / _NORMAL_MEDIAN, least))
 
+    def with_constant(self, constant: float) -> Loss:
+        return Huber(constant)
+
 
 @dataclass(frozen=True)
 class Poisson(LogLinkLoss):
     """exp(z) − y·z"""
 
     name = "poisson"
+    dispersion = "count"
 
     @staticmethod
     def formula(z: Array, y: Array, constant: float) -> Terms:
@@ -97,6 +106,9 @@ class Poisson(LogLinkLoss):
     def saturated(self, y: Array) -> Array:
         return y - y * log(y + (y == 0))
 
+    def peak_log_density(self, y: Array, dispersion: Array | float) -> Array:
+        return -stirling_error(y / dispersion)
+
 
 @dataclass(frozen=True)
 class Gamma(LogLinkLoss):
@@ -105,6 +117,7 @@ class Gamma(LogLinkLoss):
     name = "gamma"
     domain = "positive"
     can_escape = False
+    dispersion = "free"
 
     @staticmethod
     def formula(z: Array, y: Array, constant: float) -> Terms:
@@ -118,6 +131,9 @@ class Gamma(LogLinkLoss):
     def saturated(self, y: Array) -> Array:
         return log(y) + 1
 
+    def peak_log_density(self, y: Array, dispersion: Array | float) -> Array:
+        return -np.log(y * dispersion) - stirling_error(1 / dispersion)
+
     def information(self, z: Array, y: Array) -> Array:
         return namespace(z).ones_like(z)
 
@@ -130,6 +146,8 @@ class Tweedie(LogLinkLoss):
     """μ^(2−p) / (2 − p) + y·μ^(1−p) / (p − 1), with μ = exp(z) and the power p between 1 and 2."""
 
     name = "tweedie"
+    dispersion = "free"
+    weighs_by_exposure = True
     power: float = 1.5
 
     def __post_init__(self) -> None:

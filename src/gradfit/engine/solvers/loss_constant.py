@@ -1,34 +1,53 @@
-"""A loss's own constant, such as Huber's threshold, when none is given."""
+"""A loss's own constant, such as Huber's threshold or the negative binomial's shape, when none is given."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import numpy as np
 
-from gradfit.engine.arrays import Array
+from gradfit.engine.arrays import Array, to_host
 from gradfit.engine.blocks.tile import Tile
 from gradfit.engine.losses import Loss
+from gradfit.engine.objective import Objective
 from gradfit.engine.objective.problem import Problem
 from gradfit.engine.solvers.driver import optimise
 
 _MAX_ROWS = 200_000  # a median of this many rows is exact enough
-_MAX_ROUNDS = 30
-_SETTLED = 1e-3  # the relative change in the constant at which the rounds end
+_MAX_ROUNDS = 50
+# The relative change in the constant at which the rounds end, and the tolerance of the fits between them.
+_FROM_SAMPLE, _FROM_ALL_ROWS = (1e-3, 1e-7), (1e-6, 1e-12)
 
 
 def with_fitted_constant(problem: Problem, unfitted: Loss, seed: int) -> tuple[Problem, Array]:
     """Alternate between the coefficients and the ``unfitted`` loss's constant. Also gives the last fit, as a start."""
     assert unfitted.pilot
-    source = problem.objective.source
-    rows = np.arange(source.rows)
-    if source.rows > _MAX_ROWS:
-        rows = np.sort(np.random.default_rng(seed).choice(source.rows, _MAX_ROWS, replace=False))
-    tile = Tile(source.take(rows), problem.objective.scaling, compiled=False)
+    objective = problem.objective
+    rows = np.arange(objective.source.rows)
+    if len(rows) > _MAX_ROWS:
+        rows = np.sort(np.random.default_rng(seed).choice(len(rows), _MAX_ROWS, replace=False))
+    sample = Tile(objective.source.take(rows), objective.scaling, compiled=False)
     parameters = optimise(problem.with_loss(unfitted.pilot), 1e-6, seed)[0].parameters
-    previous = np.inf
+    loss, exact = unfitted, None
     for _ in range(_MAX_ROUNDS):
-        loss = unfitted.fitted_to(tile.scores(tile.scaling.from_data_units(parameters)), tile.y, tile.weights)
+        theta, previous = objective.scaling.from_data_units(parameters), loss
+        if exact is None:
+            loss = unfitted.fitted_to(sample.scores(theta), sample.y, sample.weights)
+        exact = loss.refined(partial(_total, objective, theta))
+        loss, (least_change, tol) = (exact, _FROM_ALL_ROWS) if exact else (loss, _FROM_SAMPLE)
         problem = problem.with_loss(loss)
-        if abs(loss.constant - previous) <= _SETTLED * loss.constant:
+        if previous is not unfitted and abs(loss.constant - previous.constant) <= least_change * loss.constant:
             break
-        parameters, previous = optimise(problem, 1e-7, seed, parameters)[0].parameters, loss.constant
+        parameters = optimise(problem, tol, seed, parameters)[0].parameters
     return problem, parameters
+
+
+def _total(objective: Objective, theta: Array, task: Callable[..., Array], *args: Any) -> Array:
+    return objective.over_tiles(_on_scores, theta, task, args)
+
+
+def _on_scores(tile: Tile, theta: Array, task: Callable[..., Array], args: tuple[Any, ...]) -> Array:
+    weights = None if tile.weights is None else to_host(tile.weights)
+    return task(to_host(tile.scores(theta)), to_host(tile.y), weights, *args)
