@@ -1,7 +1,7 @@
 """The few operations that differ between NumPy arrays and arrays on a GPU."""
 
 import sys
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -15,6 +15,11 @@ def namespace(array: Array) -> Any:
     return np if isinstance(array, np.ndarray) else sys.modules[type(array).__module__.partition(".")[0]]
 
 
+def device_of(array: Array) -> Any:
+    """A GPU array's device, as a context in which new arrays are made on it."""
+    return array.device
+
+
 def to_host(array: Array) -> Array:
     """The array in main memory."""
-    return array.get() if hasattr(array, "__cuda_array_interface__") else array
+    return cast(Any, array).get() if hasattr(array, "__cuda_array_interface__") else array

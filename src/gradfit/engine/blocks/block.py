@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gradfit.engine.arrays import Array, namespace, to_host
+from gradfit.engine.arrays import Array, SparseMatrix, namespace, to_host
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,16 +22,18 @@ class Block:
     y:       (rows,) float64. Class labels are held as codes.
     weights, offset: (rows,) float64, or None.
     first:   the index of its first row within its source.
+    extras:  further (rows,) arrays by name, such as the clusters' codes. The solver doesn't read them.
 
     The arrays may be the caller's own, so nothing ever writes to them.
     """
 
     dense: Array
-    sparse: Array | None
+    sparse: SparseMatrix | None
     y: Array
     weights: Array | None = None
     offset: Array | None = None
     first: int = 0
+    extras: dict[str, Array] = field(default_factory=dict)
     cache: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -69,9 +71,10 @@ class Block:
         dense = self.dense.astype(np.float64)
         return dense if self.sparse is None else np.hstack([dense, self.sparse.toarray()])
 
-    def _rebuilt(self, change: Callable[[Array], Array], sparse: Array | None, first: int) -> Block:
+    def _rebuilt(self, change: Callable[[Array], Array], sparse: SparseMatrix | None, first: int) -> Block:
         weights, offset = (None if part is None else change(part) for part in (self.weights, self.offset))
-        return Block(change(self.dense), sparse, change(self.y), weights, offset, first)
+        extras = {name: change(part) for name, part in self.extras.items()}
+        return Block(change(self.dense), sparse, change(self.y), weights, offset, first, extras)
 
 
 def stack(blocks: Sequence[Block]) -> Block:
@@ -86,34 +89,36 @@ def stack(blocks: Sequence[Block]) -> Block:
         sparse = scipy.sparse.vstack([block.sparse for block in blocks], format="csr")
 
     def joined(name: str) -> Array:
-        return None if getattr(head, name) is None else np.concatenate([getattr(block, name) for block in blocks])
+        return np.concatenate([getattr(block, name) for block in blocks])
 
-    return Block(joined("dense"), sparse, joined("y"), joined("weights"), joined("offset"), head.first)
+    weights, offset = (None if getattr(head, name) is None else joined(name) for name in ("weights", "offset"))
+    extras = {name: np.concatenate([block.extras[name] for block in blocks]) for name in head.extras}
+    return Block(joined("dense"), sparse, joined("y"), weights, offset, head.first, extras)
 
 
-def csr(data: Array, indices: Array, indptr: Array, columns: int) -> Array:
+def csr(data: Array, indices: Array, indptr: Array, columns: int) -> SparseMatrix:
     """A CSR matrix over these very arrays. SciPy's constructor would scan them, and copy views."""
     return _compressed("csr", data, indices, indptr, (len(indptr) - 1, columns))
 
 
-def transposed(matrix: Array) -> Array:
+def transposed(matrix: SparseMatrix) -> SparseMatrix:
     """A CSR matrix's transpose, again without a scan."""
     return _compressed("csc", matrix.data, matrix.indices, matrix.indptr, matrix.shape[::-1])
 
 
-def _compressed(kind: str, data: Array, indices: Array, indptr: Array, shape: tuple[int, int]) -> Array:
+def _compressed(kind: str, data: Array, indices: Array, indptr: Array, shape: tuple[int, int]) -> SparseMatrix:
     matrix = copy.copy(_empty(kind))
     matrix.data, matrix.indices, matrix.indptr, matrix._shape = data, indices, indptr, shape
     return matrix
 
 
 @cache
-def _empty(kind: str) -> Array:
+def _empty(kind: str) -> SparseMatrix:
     import scipy.sparse
 
     return getattr(scipy.sparse, f"{kind}_array")((0, 0))
 
 
-def _csr_view(matrix: Array, start: int, stop: int) -> Array:
+def _csr_view(matrix: SparseMatrix, start: int, stop: int) -> SparseMatrix:
     low, high = matrix.indptr[start], matrix.indptr[stop]
     return csr(matrix.data[low:high], matrix.indices[low:high], matrix.indptr[start : stop + 1] - low, matrix.shape[1])

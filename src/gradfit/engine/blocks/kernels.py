@@ -7,7 +7,7 @@ import numpy as np
 from numba import uint64
 from numba.core.codegen import get_host_cpu_features
 
-from gradfit.engine.arrays import Array
+from gradfit.engine.arrays import Array, SparseMatrix
 from gradfit.engine.blocks import rows, simd
 from gradfit.engine.blocks.block import Block, csr
 from gradfit.engine.blocks.jit import call, formula, kernel, summing_helper
@@ -210,7 +210,7 @@ def sparse_census(data: Array, indices: Array, indptr: Array, weights: Array, fo
             found[j, 1] += 1.0
 
 
-def sparse_columns(matrix: Array, columns: Array) -> Array:
+def sparse_columns(matrix: SparseMatrix, columns: Array) -> SparseMatrix:
     """``matrix[:, columns]``, for sorted columns. Several times as fast as SciPy's."""
     place = np.full(matrix.shape[1], -1, dtype=matrix.indices.dtype)
     place[columns] = np.arange(len(columns))

@@ -12,7 +12,7 @@ from numba import types, uint64
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gradfit.engine.arrays import Array
+from gradfit.engine.arrays import Array, SparseMatrix
 from gradfit.engine.blocks.block import Block
 from gradfit.engine.blocks.jit import helper, summing_helper
 
@@ -45,7 +45,7 @@ def unpack(block: Block, centre: Array) -> tuple[Strided, Strided, Sparse, Array
     return by_row, by_column, (*csr_parts(block.sparse), np.uint64(width)), centre if centre[width:].any() else None
 
 
-def csr_parts(matrix: Array) -> tuple[Array, Array, Array]:
+def csr_parts(matrix: SparseMatrix) -> tuple[Array, Array, Array]:
     indices, indptr = (frozen(part).view(f"u{part.itemsize}") for part in (matrix.indices, matrix.indptr))
     return frozen(_native(matrix.data)), indices, indptr
 

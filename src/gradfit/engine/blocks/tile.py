@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from gradfit.engine.arrays import Array, namespace, to_host
+from gradfit.engine.arrays import Array, SparseMatrix, namespace, to_host
 from gradfit.engine.blocks.block import Block, csr, transposed
 from gradfit.engine.blocks.compiled import kernels_for
 from gradfit.engine.losses import Loss
@@ -180,11 +180,11 @@ class Tile:
         return half + half.T
 
     @cached_property
-    def _scaled(self) -> Array:
+    def _scaled(self) -> SparseMatrix:
         assert self.sparse is not None
         return self._with_values(self.sparse.data * self._inverse_scale[self.sparse.indices])
 
-    def _with_values(self, data: Array) -> Array:
+    def _with_values(self, data: Array) -> SparseMatrix:
         assert self.sparse is not None
         return csr(data, self.sparse.indices, self.sparse.indptr, self.sparse.shape[1])
 
@@ -198,7 +198,7 @@ def tiles(block: Block, scaling: Scaling, large: bool, vectors: int = 1, result_
         kept = block.cache.get("tile")
         if kept is None or kept.scaling is not scaling:
             # A fresh view, so that block and tile don't hold each other.
-            view = Block(block.dense, block.sparse, block.y, block.weights, block.offset, block.first)
+            view = replace(block)
             kept = block.cache["tile"] = Tile(view, scaling, compiled=False)
         yield kept
         return

@@ -74,7 +74,7 @@ def column_statistics(source: Source, intercept: bool, require_finite: FiniteChe
     rounding = 4 * EPSILON * abs(centre)
     flat = judged[scale[judged] <= rounding[judged]]
     if len(flat):
-        high, negated_low = source.reduce(_extremes, flat, merge=np.maximum)
+        high, negated_low = source.reduce(_extremes, flat, merge=lambda left, right: np.maximum(left, right))
         if not np.isfinite(high + negated_low).all():
             require_finite()
         if intercept:

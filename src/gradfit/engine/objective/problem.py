@@ -70,7 +70,7 @@ class Problem:
 
 def build_problem(dataset: Dataset, loss: str | Loss, intercept: bool) -> Problem:
     """The dataset's problem, without a penalty. Raises InputError for data that can't be fitted."""
-    targets = resolve_targets(dataset, loss)
+    targets, intercept = resolve_targets(dataset, loss), intercept and dataset.intercept
     source = targets.source
     if targets.loss.outputs * source.columns > MAX_PARAMETERS:
         raise InputError(

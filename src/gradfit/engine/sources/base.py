@@ -28,6 +28,7 @@ class Source(ABC):
     columns: int
     entries: int  # stored values of X, over all blocks
     is_local: bool = True  # False when `visit` would have to fetch the rows from other machines
+    in_memory: bool = False  # whether they are all in main memory, where a solver may keep a few numbers for each
     speed: float = 1.0  # of its passes, in times that of a small CPU's
     spare_bytes: int = 256 << 20  # what a solver may hold beside the blocks, in samples and Gram matrices
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gradfit.engine.arrays import device_of
 from gradfit.engine.blocks.block import Block
 from gradfit.engine.sources.base import Source, T, add
 from gradfit.errors import InputError
@@ -35,7 +36,7 @@ class GpuSource(Source):
         self.spare_bytes = max(Source.spare_bytes, block.dense.nbytes // 4)
 
     def reduce(self, task: Callable[..., T], *args: Any, merge: Callable[[T, T], T] = add) -> T:
-        with self.block.dense.device:  # CuPy makes new arrays on the current device, which may be another
+        with device_of(self.block.dense):  # CuPy makes new arrays on the current device, which may be another
             return task(self.block, *args)
 
     def transform(self, change: Callable[..., Block], *args: Any) -> Source:
@@ -56,7 +57,8 @@ def uploaded(source: Source, cupy: Any, device: int) -> GpuSource:
             weights, offset = (
                 None if part is None else cupy.empty(source.rows) for part in (head.weights, head.offset)
             )
-            whole = Block(dense, None, cupy.empty(source.rows), weights, offset)
+            extras = {name: cupy.empty(source.rows, part.dtype) for name, part in head.extras.items()}
+            whole = Block(dense, None, cupy.empty(source.rows), weights, offset, extras=extras)
     except MemoryError:
         size = source.rows * source.columns * dtype.itemsize
         raise InputError(
@@ -69,13 +71,14 @@ def uploaded(source: Source, cupy: Any, device: int) -> GpuSource:
 
 def _upload(block: Block, whole: Block, cupy: Any) -> int:
     size = max(1, _UPLOAD_VALUES // max(1, block.columns))
-    with whole.dense.device:
+    with device_of(whole.dense):
         for start in range(0, block.rows, size):
             slab = block.slab(start, start + size).on_host()
             dense = slab.dense if slab.sparse is None else slab.to_dense()
             rows = slice(slab.first, slab.first + slab.rows)
             whole.dense[rows] = cupy.asarray(np.ascontiguousarray(dense, whole.dense.dtype))
-            for there, here in ((whole.y, slab.y), (whole.weights, slab.weights), (whole.offset, slab.offset)):
+            pairs = [(whole.y, slab.y), (whole.weights, slab.weights), (whole.offset, slab.offset)]
+            for there, here in [*pairs, *zip(whole.extras.values(), slab.extras.values(), strict=True)]:
                 if there is not None:
                     there[rows] = cupy.asarray(here)
         cupy.cuda.get_current_stream().synchronize()  # this may be a thread with a stream of its own

@@ -22,6 +22,8 @@ _ROW_WORK = 8  # a row's loss costs about as much as this many values
 class MemorySource(Source):
     """Blocks of any size. Passes run on views of them, spread over the cores."""
 
+    in_memory = True
+
     def __init__(self, blocks: Sequence[Block]) -> None:
         self._blocks = []
         self.rows = 0
@@ -53,7 +55,9 @@ class MemorySource(Source):
             return functools.reduce(merge, ordered_map(lambda block: task(block, *args), self._slabs))
 
     def transform(self, change: Callable[..., Block], *args: Any) -> Source:
-        return MemorySource([change(block, *args) for block in self._blocks])
+        changed = MemorySource([change(block, *args) for block in self._blocks])
+        changed.spare_bytes = self.spare_bytes
+        return changed
 
     def visit(self, rng: np.random.Generator | None = None) -> Iterator[Block]:
         yield self._whole
