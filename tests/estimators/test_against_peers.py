@@ -9,7 +9,7 @@ from formulas import FORMULAS, POWER, THRESHOLD, objective, of_estimator, scipy_
 
 pytest.importorskip("sklearn")
 
-from sklearn import datasets, linear_model, svm
+from sklearn import datasets, feature_selection, linear_model, metrics, svm
 
 import gradfit
 from gradfit import Classifier, Regressor
@@ -149,5 +149,38 @@ def test_lasso_logistic_with_rare_positives_and_mixed_units(flights, storage):
 def test_the_examples_that_sgd_regressor_fails_on(examples, diabetes, example):
     points = np.loadtxt(examples / "ten_points.csv", delimiter=",", skiprows=1)
     X, y = (points[:, :1], points[:, 1]) if example == "ten_points" else diabetes
-    ours, exact = Regressor().fit(X, y), linear_model.Ridge(1e-4 * len(y), solver="svd").fit(X, y)
+    ours, exact = Regressor().fit(X, y), linear_model.Ridge(solver="svd").fit(X, y)
     np.testing.assert_allclose([ours.intercept_, *ours.coef_], [exact.intercept_, *exact.coef_], rtol=1e-9)
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced", {0: 7, 2: 0.5}])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_default_is_the_model_of_logistic_regression(class_weight, weighted):
+    X, y = datasets.load_wine(return_X_y=True)
+    weights = 1.0 + np.arange(len(y)) % 5 if weighted else None
+    peer = linear_model.LogisticRegression(class_weight=class_weight, **NEWTON).fit(X, y, weights)
+    ours = Classifier(class_weight=class_weight).fit(X, y, weights)
+    np.testing.assert_allclose(ours.predict_proba(X), peer.predict_proba(X), atol=1e-4)
+
+
+def test_partial_fit_with_the_default_penalty_is_ridge(diabetes):
+    X, y = diabetes
+    weights = np.arange(len(y)) % 3 / 50
+    ours = Regressor().partial_fit(X[:99], y[:99], weights[:99]).partial_fit(X[99:], y[99:], weights[99:])
+    np.testing.assert_allclose(ours.coef_, linear_model.Ridge().fit(X, y, weights).coef_, rtol=1e-7)
+
+
+@pytest.mark.parametrize(("loss", "power"), [("squared", 0), ("poisson", 1), ("tweedie", 1.5), ("gamma", 2)])
+def test_the_score_is_the_share_of_the_deviance_that_is_explained(diabetes, loss, power):
+    X, y = diabetes
+    ours, weights = Regressor(loss).fit(X[:300], y[:300]), np.arange(142) % 3
+    expected = metrics.d2_tweedie_score(y[300:], ours.predict(X[300:]), sample_weight=weights, power=power)
+    assert ours.score(X[300:], y[300:].tolist(), weights) == pytest.approx(expected, rel=1e-10)
+
+
+def test_select_from_model_keeps_the_nonzeros_of_a_lasso(diabetes):
+    ours, peer = (
+        feature_selection.SelectFromModel(lasso).fit(*diabetes).get_support()
+        for lasso in (Regressor(alpha=10, l1_ratio=1), linear_model.Lasso(10, **TIGHT))
+    )
+    assert ours.tolist() == peer.tolist() and 3 < ours.sum() < 10

@@ -7,6 +7,7 @@ import weakref
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 pytest.importorskip("sklearn")
 
@@ -123,6 +124,36 @@ def test_a_large_array_is_not_copied():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.6 * X.nbytes
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_few_rows_of_a_wide_matrix_are_predicted_without_copying_the_coefficients(classes):
+    rng, columns = np.random.default_rng(0), 1 << 20
+    X = scipy.sparse.csr_array((rng.random(60), rng.integers(0, columns, 60), [0, 0, 20, 60]), (3, columns))
+    estimator = Classifier()
+    estimator.classes_, estimator.n_features_in_ = np.arange(classes), columns
+    estimator.coef_ = rng.normal(size=(1 if classes == 2 else 3, columns))
+    estimator.intercept_ = rng.normal(size=len(estimator.coef_))
+    tracemalloc.start()
+    found = [estimator.decision_function(X[rows]) for rows in ([0], [1, 2])]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_allclose(np.concatenate(found), (X @ estimator.coef_.T + estimator.intercept_).squeeze())
+    assert peak < 500_000
+    X.data[25] = np.nan
+    with pytest.raises(InputError, match=f"x{X.indices[25]}"):
+        estimator.predict(X)
+
+
+@pytest.mark.parametrize(
+    "labels", [[False, True], [-1, 1], np.int8([-128, 5, 127]), [2.0, 7.0, 9.0], [0, 10**12], ["b", "a", "c"]]
+)
+def test_labels_of_any_type_come_back_as_they_were(labels):
+    y = np.repeat(labels, 10)
+    X = np.repeat(np.eye(len(labels)), 10, axis=0)
+    estimator = Classifier().fit(X, y)
+    np.testing.assert_array_equal(estimator.classes_, np.unique(y), strict=True)
+    np.testing.assert_array_equal(estimator.predict(X), y, strict=True)
 
 
 def test_a_nan_is_named_and_leaves_no_stale_model(diabetes):

@@ -10,15 +10,15 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn import exceptions
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gradfit import errors
 from gradfit.data.inputs import matrix_parts, require_rows, row_values
 from gradfit.engine.arrays import Array
-from gradfit.engine.blocks.block import Block
+from gradfit.engine.blocks.block import Block, csr
 from gradfit.engine.cross_validation import is_auto
 from gradfit.engine.dataset import Dataset, NumberedNames
 from gradfit.engine.history import History
@@ -32,9 +32,11 @@ from gradfit.errors import DivergedError, InputError
 from gradfit.model.result import Model
 from gradfit.model.scores import Finish, predicted
 from gradfit.model.solve import model_and_solution
-from gradfit.options import OPTIONS, Settings
+from gradfit.options import OPTIONS, Settings, as_optimizer
 
 _MOST_PATH_NUMBERS = 50_000
+_ALL = slice(None)
+_GATHER_COST = 4  # looking up one coefficient, in copies of one
 
 
 class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarning):
@@ -52,11 +54,11 @@ class LinearEstimator(BaseEstimator):
         self,
         loss: str | Loss = "squared",
         *,
-        alpha: Any = 1e-4,
+        alpha: Any = None,
         l1_ratio: float = 0.0,
         fit_intercept: bool = True,
         tol: float = 1e-8,
-        optimizer: Rule | None = None,
+        optimizer: Rule | str | None = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -79,13 +81,17 @@ class LinearEstimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
+    @property
+    def penalty(self) -> str:
+        """scikit-learn's name for the kind of penalty. ``SelectFromModel`` reads it, and keeps a lasso's nonzeros."""
+        return "l1" if self.l1_ratio == 1 else "l2" if self.l1_ratio == 0 else "elasticnet"
+
     def _keep(self, parameters: Array) -> None:
         self.coef_, self.intercept_ = parameters[:, 1:].copy(), parameters[:, 0].copy()
 
-    @property
-    def _parameters(self) -> Array:
+    def _parameters(self, columns: Array | slice = _ALL) -> Array:
         # Read from the attributes each time, as people do set them.
-        return np.column_stack([np.atleast_1d(self.intercept_), np.atleast_2d(self.coef_)])
+        return np.column_stack([np.atleast_1d(self.intercept_), np.atleast_2d(self.coef_)[:, columns]])
 
     @property
     def _names(self) -> Sequence[str]:
@@ -93,20 +99,28 @@ class LinearEstimator(BaseEstimator):
         return NumberedNames(self.n_features_in_) if names is None else tuple(names)
 
     def _checked(self, *data: Any, reset: bool) -> Any:
+        """X, or X and y. scikit-learn's validation takes as long as a small fit, so plain arrays skip it."""
+        X, y = data[0], data[1:]
+        plain = _is_plain_matrix(X) and all(_is_plain_target(each, X.shape[0]) for each in y)
+        if plain and not hasattr(self, "feature_names_in_"):
+            if reset:
+                self.n_features_in_ = X.shape[1]
+            if X.shape[1] == getattr(self, "n_features_in_", None):
+                return data if y else X
         # The passes find NaN as they go and take any real dtype, so X needs no scan and no conversion.
         return validate_data(self, *data, reset=reset, accept_sparse="csr", ensure_all_finite=False)
 
     def _start(self) -> Array | None:
         """Where a warm start would begin. The last fit is forgotten, so that one that fails leaves nothing stale."""
-        start = self._parameters if self.warm_start and hasattr(self, "coef_") else None
+        start = self._parameters() if self.warm_start and hasattr(self, "coef_") else None
         for name in ("coef_", "intercept_", "model_", "status_", "message_", "n_iter_", "_summaries"):
             self.__dict__.pop(name, None)
         return start
 
     def _fit(self, X: Any, targets: list[Array], weights: Array | None, loss: Loss, start: Array | None) -> None:
-        l1, l2 = self._penalties()
-        intercept = OPTIONS["intercept"].checked("fit_intercept", self.fit_intercept)
-        settings = Settings(loss, l1, l2, intercept, self.tol, self.optimizer, self._seed())
+        l1, l2 = self._penalties(_total_weight(targets[0], weights))
+        optimizer = as_optimizer(self.optimizer)
+        settings = Settings(loss, l1, l2, self._intercept(), self.tol, optimizer, self._seed())
         usable = start is not None and start.shape == (len(targets) * loss.outputs, 1 + X.shape[1])
         starts = np.split(np.asarray(start), len(targets)) if usable else [None] * len(targets)
         dense, sparse = matrix_parts(X)
@@ -144,12 +158,12 @@ class LinearEstimator(BaseEstimator):
         columns, fitted = X.shape[1], hasattr(self, "_summaries")
         if fitted:
             pasts = self._summaries
-            if (pasts[0].loss.name, pasts[0].intercept) != (loss.name, bool(self.fit_intercept)):
+            if (pasts[0].loss.name, pasts[0].intercept) != (loss.name, self._intercept()):
                 raise InputError("loss and fit_intercept can't change between calls of partial_fit. Use a fresh clone.")
         else:
-            pasts = [Summary.empty(loss, bool(self.fit_intercept), columns)] * len(targets)
+            pasts = [Summary.empty(loss, self._intercept(), columns)] * len(targets)
         if not is_auto(self.alpha):
-            strengths = [self._penalties()] * len(targets)
+            strengths = [self._penalties(pasts[0].weight + _total_weight(targets[0], weights))] * len(targets)
         elif fitted:
             strengths = self._strengths
         else:
@@ -169,14 +183,22 @@ class LinearEstimator(BaseEstimator):
         self.message_ = f"Learned from {summaries[0].rows:,} rows, seen once each. Only fit can confirm an optimum."
 
     def _predicted(self, X: Any, finish: Finish) -> Array:
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
         if getattr(self, "status_", None) == "diverged":
             raise DivergedError(f"This model can't predict. {self.message_}")
         dense, sparse = matrix_parts(self._checked(X, reset=False))
-        block, parameters = Block(dense, sparse, np.empty(len(dense))), self._parameters
+        block = scored = Block(dense, sparse, np.empty(len(dense)))
+        if sparse is not None and _GATHER_COST * sparse.nnz < block.columns:
+            # A few rows of a wide matrix cost by their nonzeros: each gets a column of its own, with its coefficients.
+            parameters = self._parameters(sparse.indices)
+            places = np.arange(sparse.nnz, dtype=sparse.indptr.dtype)
+            scored = Block(dense, csr(sparse.data, places, sparse.indptr, sparse.nnz), block.y)
+        else:
+            parameters = self._parameters()
         try:
             with using_threads(self._threads()):
-                return predicted(block, parameters, NumberedNames(block.columns), finish)
+                return predicted(scored, parameters, NumberedNames(scored.columns), finish)
         except InputError:
             self._require_finite(MemorySource([block]))
             raise
@@ -188,20 +210,27 @@ class LinearEstimator(BaseEstimator):
         except InputError as error:
             raise InputError(f"Input X contains NaN or infinity. {error}") from None
 
-    def _penalties(self) -> tuple[Any, Any]:
-        alpha, ratio = self.alpha, self.l1_ratio
+    def _intercept(self) -> bool:
+        return bool(OPTIONS["intercept"].checked("fit_intercept", self.fit_intercept))
+
+    def _penalties(self, total_weight: float) -> tuple[Any, Any]:
+        """(l1, l2). The default is a strength of 1 on the summed loss, as in LogisticRegression() and Ridge()."""
+        alpha = 1 / (total_weight or 1.0) if self.alpha is None else self.alpha
+        ratio = self.l1_ratio
         if not (isinstance(ratio, Real) and 0 <= ratio <= 1):
             raise InputError(f"l1_ratio must be a number from 0 to 1, not {ratio!r}.")
         if is_auto(alpha):
             return alpha if ratio > 0 else 0.0, alpha if ratio < 1 else 0.0
-        if not (isinstance(alpha, Real) and 0 <= alpha < math.inf):
-            raise InputError(f'alpha must be "auto" or a finite number, 0 or more, not {alpha!r}.')
-        return alpha * ratio, alpha * (1 - ratio)
+        if not (isinstance(alpha, Real) and 0 <= float(alpha) < math.inf):
+            raise InputError(f'alpha must be None, "auto" or a finite number, 0 or more, not {alpha!r}.')
+        return float(alpha * ratio), float(alpha * (1 - ratio))
 
     def _seed(self) -> int:
         if self.random_state is None or isinstance(self.random_state, Integral):
             return int(self.random_state or 0)
-        return int(check_random_state(self.random_state).randint(1 << 31))
+        if not isinstance(self.random_state, np.random.RandomState):
+            raise InputError(f"random_state must be None, a whole number or a RandomState, not {self.random_state!r}.")
+        return int(self.random_state.randint(1 << 31))
 
     def _threads(self) -> int | None:
         if self.n_jobs is None:
@@ -211,6 +240,21 @@ class LinearEstimator(BaseEstimator):
         from joblib import cpu_count
 
         return int(self.n_jobs if self.n_jobs > 0 else max(1, cpu_count() + 1 + self.n_jobs))
+
+
+def _is_plain_matrix(X: Any) -> bool:
+    known = type(X) is np.ndarray or (issparse(X) and X.format == "csr")
+    return known and X.ndim == 2 and X.dtype.kind in "biuf" and 0 not in X.shape
+
+
+def _is_plain_target(y: Any, rows: int) -> bool:
+    if not (type(y) is np.ndarray and y.shape == (rows,)):
+        return False
+    return y.dtype.kind in "biuU" or (y.dtype.kind == "f" and bool(np.isfinite(y).all()))
+
+
+def _total_weight(y: Array, weights: Array | None) -> float:
+    return float(len(y) if weights is None else weights.sum())
 
 
 def checked_weights(sample_weight: Any, rows: int, allow_all_zero: bool) -> Array | None:

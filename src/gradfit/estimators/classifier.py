@@ -19,14 +19,15 @@ from gradfit.errors import InputError
 from gradfit.estimators.base import LinearEstimator, checked_weights
 from gradfit.model import scores
 
-_LOSSES = "logistic", "softmax", "log_loss", "squared_hinge"
+_LOSSES = "logistic", "softmax", "log_loss", "cross_entropy", "squared_hinge"
+_SMALL_LABEL = 1 << 16
 
 
 class Classifier(ClassifierMixin, LinearEstimator):
     """Minimises the weighted mean loss + alpha · (l1_ratio · ‖w‖₁ + ½ (1 − l1_ratio) · ‖w‖²). X needs no scaling.
 
     loss:           "logistic", which is softmax for more than two classes, or "squared_hinge", which then fits each
-                    class against the rest. "softmax" and "log_loss" mean "logistic".
+                    class against the rest. "softmax", "log_loss" and "cross_entropy" mean "logistic".
     class_weight:   None, "balanced", or a weight for each label. It multiplies ``sample_weight``.
 
     The other arguments are gradfit.Regressor's. Fitting sets ``classes_``, ``coef_`` (1 or classes, columns),
@@ -37,12 +38,12 @@ class Classifier(ClassifierMixin, LinearEstimator):
         self,
         loss: str = "logistic",
         *,
-        alpha: Any = 1e-4,
+        alpha: Any = None,
         l1_ratio: float = 0.0,
         fit_intercept: bool = True,
         class_weight: Any = None,
         tol: float = 1e-8,
-        optimizer: Rule | None = None,
+        optimizer: Rule | str | None = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -64,9 +65,7 @@ class Classifier(ClassifierMixin, LinearEstimator):
         start = self._start()
         X, y = self._checked(X, y, reset=True)
         weights = checked_weights(sample_weight, len(y), allow_all_zero=False)
-        classes = np.unique(y)
-        check_classification_targets(y if len(classes) > 2 else classes)
-        codes = np.searchsorted(classes, y)
+        classes, codes = _classes_and_codes(y)
         weights = self._with_class_weights(weights, classes, codes)
         if weights is not None and not (present := np.bincount(codes, weights) > 0).all():
             # A row without weight is as good as absent, and so is a class of such rows.
@@ -142,3 +141,19 @@ class Classifier(ClassifierMixin, LinearEstimator):
         if not ((factors >= 0) & (factors < np.inf)).all():
             raise InputError(f"class_weight must be finite and 0 or more, not {self.class_weight!r}.")
         return factors[codes] if weights is None else factors[codes] * weights
+
+
+def _classes_and_codes(y: Array) -> tuple[Array, Array]:
+    """The sorted labels, and each row's place among them. Small whole numbers are counted, which saves a sort."""
+    if y.dtype.kind in "biuf":
+        low, high = float(y.min()), float(y.max())
+        if -_SMALL_LABEL < low <= high < _SMALL_LABEL and (y.dtype.kind != "f" or (y == np.floor(y)).all()):
+            shifted = y.astype(np.intp)
+            shifted -= int(low)
+            present = np.bincount(shifted) > 0
+            if 2 * np.count_nonzero(present) <= len(y):  # scikit-learn warns of more, as y may be a quantity
+                codes = shifted if present.all() else (np.cumsum(present) - 1)[shifted]
+                return (np.flatnonzero(present) + int(low)).astype(y.dtype), codes
+    classes = np.unique(y)
+    check_classification_targets(y if 2 * len(classes) > len(y) else np.tile(classes, 2))
+    return classes, np.searchsorted(classes, y)

@@ -10,19 +10,22 @@ from sklearn.base import RegressorMixin
 
 from gradfit.data.inputs import require_rows, row_values
 from gradfit.engine.arrays import Array
-from gradfit.engine.losses import LOSSES, LogLinkLoss, Loss
+from gradfit.engine.losses import LOSSES, Loss
 from gradfit.errors import InputError
 from gradfit.estimators.base import LinearEstimator, checked_weights
-from gradfit.model.scores import means
+from gradfit.model.scores import as_they_are, means
 
-_LOSSES = {name: loss for name, loss in LOSSES.items() if not loss.classifies} | {"squared_error": LOSSES["squared"]}
+_LOSSES = {name: loss for name, loss in LOSSES.items() if not loss.classifies} | dict.fromkeys(
+    ("squared_error", "mse"), LOSSES["squared"]
+)
 
 
 class Regressor(RegressorMixin, LinearEstimator):
     """Minimises the weighted mean loss + alpha · (l1_ratio · ‖w‖₁ + ½ (1 − l1_ratio) · ‖w‖²). X needs no scaling.
 
     loss:           "squared", "huber", "poisson", "gamma", "tweedie", or a gradfit.Huber or gradfit.Tweedie.
-    alpha:          the penalty's strength, or "auto" or a gradfit.Auto to cross-validate it.
+    alpha:          the penalty's strength, or "auto" or a gradfit.Auto to cross-validate it. None is 1 / n, where n
+                    is the total weight of the rows: the same model as Ridge() or LogisticRegression().
     l1_ratio:       0 for ridge, 1 for lasso, and elastic net between.
     tol:            the relative excess over the optimum that counts as converged.
     optimizer:      None, or a textbook one such as gradfit.Adam(), for ``fit``.
@@ -36,26 +39,44 @@ class Regressor(RegressorMixin, LinearEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         kind = _LOSSES.get(self.loss, Loss) if isinstance(self.loss, str) else type(self.loss)
-        tags.target_tags.positive_only = issubclass(kind, LogLinkLoss)
+        tags.target_tags.positive_only = getattr(kind, "has_log_link", False)
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         start, loss = self._start(), self._loss()
         X, y = self._checked(X, y, reset=True)
-        self._fit(X, [_target(y, loss)], checked_weights(sample_weight, len(y), allow_all_zero=False), loss, start)
+        self._fit(
+            X, [_target(y, loss, len(y))], checked_weights(sample_weight, len(y), allow_all_zero=False), loss, start
+        )
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add these rows to all those learned so far, by ``fit`` or ``partial_fit``."""
         loss = self._loss()
         X, y = self._checked(X, y, reset=not hasattr(self, "_summaries"))
-        self._partial_fit(X, [_target(y, loss)], checked_weights(sample_weight, len(y), allow_all_zero=True), loss)
+        self._partial_fit(
+            X, [_target(y, loss, len(y))], checked_weights(sample_weight, len(y), allow_all_zero=True), loss
+        )
         return self
 
     def predict(self, X: Any) -> Array:
         """The mean of the target."""
-        loss = self._summaries[0].loss if hasattr(self, "_summaries") else self._loss()
-        return self._predicted(X, partial(means, loss))
+        return self._predicted(X, partial(means, self._fitted_loss()))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R². For a loss with a log link it is D², the share of the deviance that is explained, as in scikit-learn."""
+        loss = self._fitted_loss()
+        if not loss.has_log_link:
+            return float(super().score(X, y, sample_weight))
+        z = self._predicted(X, as_they_are)
+        y, weights = _target(y, loss, z.shape[1]), checked_weights(sample_weight, z.shape[1], allow_all_zero=False)
+        with np.errstate(all="ignore"):
+            null = np.full_like(z, loss.link(np.average(y, weights=weights)))
+            deviance, null_deviance = np.average(loss.values(np.stack([z, null]), y), axis=1, weights=weights)
+            return float(1 - deviance / null_deviance)
+
+    def _fitted_loss(self) -> Loss:
+        return self._summaries[0].loss if hasattr(self, "_summaries") else self._loss()
 
     def _keep(self, parameters: Array) -> None:
         self.coef_, self.intercept_ = parameters[0, 1:].copy(), parameters[0, 0]
@@ -68,8 +89,8 @@ class Regressor(RegressorMixin, LinearEstimator):
         return _LOSSES[self.loss]()
 
 
-def _target(given: Array, loss: Loss) -> Array:
-    y = row_values("y", given, len(given))
+def _target(given: Any, loss: Loss, rows: int) -> Array:
+    y = row_values("y", given, rows)
     assert y is not None
     outside = loss.invalid(y)
     valid = np.isfinite(y) if outside is None else np.isfinite(y) & ~outside
