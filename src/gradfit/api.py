@@ -13,7 +13,7 @@ from gradfit.engine.outcome import Callback
 from gradfit.engine.rules import Rule
 from gradfit.errors import ConvergenceWarning, DataWarning, WarningNote
 from gradfit.model.result import Model
-from gradfit.model.solve import solve
+from gradfit.model.solve import needs_warning, solve
 from gradfit.options import OPTIONS, Settings, refuse_unknown
 
 Columns = str | int | Sequence[str | int] | None
@@ -93,7 +93,7 @@ def fit(
     for note in model.notes:
         if isinstance(note, WarningNote):
             warnings.warn(str(note), DataWarning, stacklevel=2)
-    if model.status != "converged":
+    if needs_warning(model):
         warnings.warn(model.known_message, ConvergenceWarning, stacklevel=2)
     return model
 

@@ -10,11 +10,12 @@ from __future__ import annotations
 
 import codecs
 import math
+import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from itertools import islice
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, TextIO
 
 from gradfit.errors import InputError
 from gradfit.output.wording import alternatives, brief, nearest, option, option_name
@@ -22,7 +23,7 @@ from gradfit.output.wording import alternatives, brief, nearest, option, option_
 if TYPE_CHECKING:
     from gradfit.engine.arrays import Array
     from gradfit.engine.losses import Loss
-    from gradfit.engine.outcome import Callback
+    from gradfit.engine.outcome import Callback, Progress
     from gradfit.engine.rules import Rule
     from gradfit.engine.textbook.reference import Solution
 
@@ -129,15 +130,14 @@ def _as_loss(value: Any) -> Any:
 
 def as_optimizer(value: Any) -> Any:
     """A name in any case, or a class, stands for that optimizer with its defaults. "default" stands for None."""
-    from gradfit.engine.rules import RULES, Rule
+    from gradfit.engine.rules import NAMED_RULES, Rule
 
     if isinstance(value, str):
-        names = ["default", *RULES]
-        if (name := _lowered(value)) not in names:
-            raise InputError(
-                f"Unknown optimizer {brief(value)}. {nearest(name, names)}Choose from: {', '.join(names)}."
-            )
-        value = RULES.get(name)
+        name, names = re.sub(r"[-_\s]", "", value.lower()), ["default", *NAMED_RULES]
+        if name not in names:
+            choices = f"{nearest(name, names)}Choose from: {', '.join(names)}."
+            raise InputError(f"Unknown optimizer {brief(value)}. {choices}")
+        return NAMED_RULES.get(name)
     return value() if isinstance(value, type) and issubclass(value, Rule) else value
 
 
@@ -353,13 +353,13 @@ class Settings(OptionGroup):
     )
     optimizer: Rule | None = declare(
         Kind('None, a name such as "adam", or gradfit.Adam() and the like', _is_optimizer, "NAME", str, as_optimizer),
-        "A textbook optimizer: gd, sgd, momentum, adagrad, rmsprop or adam. The default one needs no tuning.",
+        "gd, sgd, minibatch, momentum, nesterov, adagrad, rmsprop or adam. The default optimizer needs no tuning.",
     )
     seed: int = declare(_whole_number(0), "The seed for sampled rows, the folds and the holdout.", 0)
     callback: Callback | None = declare(
         Kind("a function of one argument", callable, None), "A function that is given a Progress now and then."
     )
-    log_every: int | None = declare(_whole_number(1), "Report the loss every so many steps.")
+    log_every: int | None = declare(_whole_number(1), "Print the loss every so many steps, or give it to the callback.")
     weight_kind: Literal["frequency", "precision", "sampling"] | None = declare(
         _choice("frequency", "precision", "sampling"),
         "What a weight is: a count of repeated rows, an inverse variance, or a survey weight. Standard errors need it.",
@@ -376,6 +376,15 @@ class Settings(OptionGroup):
     )
     start: Array | None = None
     known: Solution | None = None
+
+    @property
+    def listener(self) -> Callback | None:
+        """The callback. With ``log_every`` alone, it is one that prints the loss."""
+        return print_progress if self.callback is None and self.log_every else self.callback
+
+
+def print_progress(progress: Progress, file: TextIO | None = None) -> None:
+    print(f"step {progress.step:>7}   loss {progress.objective:.12g}", file=file, flush=True)
 
 
 OPTIONS: dict[str, Option] = {}

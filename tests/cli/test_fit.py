@@ -58,7 +58,7 @@ def test_the_adagrad_example_stops_as_asked(cli):
         "fit ten_points.csv --target y --optimizer adagrad --lr 1 --start -120,-4 --no-scale --epochs 100000 --json"
     )
     result = ending.json
-    assert (ending.code, result["status"]) == (0, "unfinished") and "very close" in ending.err
+    assert (ending.code, result["status"]) == (0, "unfinished") and not ending.err
     assert (result["intercept"], result["coef"]["x"]) == pytest.approx((-188.3668387495, 2.6692640713), rel=1e-8)
 
 

@@ -46,11 +46,11 @@ def fit_arguments(flags: Flags) -> dict[str, Any]:
 
 def rule(flags: Flags) -> Rule | None:
     """The optimizer that ``--optimizer`` and its options describe, or None for the default."""
-    from dataclasses import fields
+    from dataclasses import fields, replace
 
     from gradfit.engine.rules import RULES
 
-    chosen = as_optimizer(flags.get("optimizer"))
+    chosen: Rule | None = as_optimizer(flags.get("optimizer"))
     name = chosen.name if chosen else "default"
     offered = {each: [field.name for field in fields(kind)] for each, kind in RULES.items()}
     options = given(flags, dict.fromkeys(flag for names in offered.values() for flag in names))
@@ -61,7 +61,7 @@ def rule(flags: Flags) -> Rule | None:
                 f"{option(flag, value is not False)} doesn't apply to the {name} optimizer. "
                 f"It needs --optimizer {alternatives(takers)}."
             )
-    return None if name == "default" else RULES[name](**descent_arguments(flags, options))
+    return chosen and replace(chosen, **descent_arguments(flags, options))
 
 
 def descent_arguments(flags: Flags, names: Iterable[str]) -> dict[str, Any]:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import sys
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from gradfit.cli import arguments, options
 from gradfit.cli.figures import Drawing
 from gradfit.cli.options import flag, switch
 from gradfit.cli.outputs import check_outputs
-from gradfit.cli.terminal import FAILED, Activity, tell
+from gradfit.cli.terminal import FAILED, Activity, shares_destination, tell
+from gradfit.errors import WarningNote
+from gradfit.options import print_progress
 
 if TYPE_CHECKING:
-    from gradfit.engine.outcome import Progress
     from gradfit.model.result import Model
 
 
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
     flag("--save", "MODEL", "Write the model to this JSON file."),
     options.JSON,
     flag("--plot", "FILE", "Draw the fit, the surface and the loss curve: .png, .svg, .pdf or .gif."),
-    flag("--figure", "NAME", "Draw just one figure: fit, surface, loss, coefficients, path or validation."),
+    flag("--figure", "NAME", "Draw just one figure: fit, surface, surface3d, loss, coefficients, path or validation."),
     *options.VIEW,
     *options.declared("holdout", "test", "weight_kind", "robust", "dispersion"),
     switch("--stderr/--no-stderr", "Compute standard errors. Default: if quick, or to be saved or reported."),
@@ -74,10 +76,7 @@ def _fitted(settings: dict[str, Any], drawing: Drawing, stderr: bool | None, jso
     from gradfit.api import fit_by_name
     from gradfit.engine.sources.threads import using_threads
 
-    def log(progress: Progress) -> None:
-        line = f"step {progress.step:>7}   objective {progress.objective:.12g}"
-        print(line, file=sys.stderr if json else sys.stdout, flush=True)
-
+    log = partial(print_progress, file=sys.stderr if json else sys.stdout)
     logging = "log_every" in settings
     with Activity("Reading", wanted=not logging) as activity:
         callback = log if logging else activity.follow if activity.visible else None
@@ -95,8 +94,14 @@ def _save(model: Model, path: str | None) -> None:
 
 
 def _show(model: Model, json: bool) -> None:
-    if model.status != "converged" and (json or not sys.stdout.isatty()):
-        tell(f"Warning: {model.message}")  # on a terminal, the summary says it
+    from gradfit.model.solve import needs_warning
+
+    if json or not shares_destination(sys.stdout, sys.stderr):  # otherwise the reader would see each twice
+        for note in model.notes:
+            if isinstance(note, WarningNote):
+                tell(f"Warning: {note}")
+        if needs_warning(model):
+            tell(f"Warning: {model.message}")
     if json:
         from gradfit.cli.record import as_json
 

@@ -61,6 +61,10 @@ VIEW = [
     flag("--x-range", "LO,HI", "The surface's horizontal range."),
     flag("--y-range", "LO,HI", "The surface's vertical range."),
     flag("--against", "UNIT", "The loss curve's axis: steps, passes or seconds."),
+    flag("--units", "scaled|data", "Draw the surface in the scaled coordinates that were descended, or in the data's."),
+    switch("--excess", "Draw the loss above the optimum, on a log axis."),
+    switch("--arrows", "Draw the direction of steepest descent on the surface."),
+    flag("--cmap", "NAME", "A matplotlib colour map for the surface."),
 ]
 
 MACHINE = declared("threads", "memory", "device", "scheduler")

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 if TYPE_CHECKING:
     from gradfit.engine.outcome import Progress
@@ -19,6 +20,14 @@ def tell(text: str) -> None:
     from gradfit.output.text import printable
 
     print("\n".join(map(printable, text.split("\n"))), file=sys.stderr, flush=True)
+
+
+def shares_destination(first: TextIO, second: TextIO) -> bool:
+    """Whether one reader sees both streams: on a terminal, or in one pipe or file, as under a notebook's ``!``."""
+    try:
+        return first.isatty() or os.path.sameopenfile(first.fileno(), second.fileno())
+    except (OSError, ValueError):  # they are not files
+        return False
 
 
 class Activity:

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gradfit import errors
 from gradfit.data.inputs import matrix_parts, require_rows, row_values
-from gradfit.engine.arrays import Array
+from gradfit.engine.arrays import Array, SparseMatrix
 from gradfit.engine.blocks.block import Block, csr
 from gradfit.engine.cross_validation import is_auto
 from gradfit.engine.dataset import Dataset, NumberedNames
@@ -31,7 +31,7 @@ from gradfit.engine.sources.threads import using_threads
 from gradfit.errors import DivergedError, InputError
 from gradfit.model.result import Model
 from gradfit.model.scores import Finish, predicted
-from gradfit.model.solve import model_and_solution
+from gradfit.model.solve import model_and_solution, needs_warning
 from gradfit.options import OPTIONS, Settings, as_optimizer
 
 _MOST_PATH_NUMBERS = 50_000
@@ -138,7 +138,7 @@ class LinearEstimator(BaseEstimator):
         self.model_: Model | list[Model] = models[0] if len(models) == 1 else models
         self.status_, self.message_ = str(worst.status), worst.message
         self.n_iter_ = max(1, *(int(model.history.step[-1]) for model in models))
-        if worst.status != "converged":
+        if needs_warning(worst):
             warnings.warn(worst.message, ConvergenceWarning, stacklevel=3)
 
     def _solved(self, dataset: Dataset, settings: Settings) -> tuple[Model, Summary]:
@@ -189,11 +189,9 @@ class LinearEstimator(BaseEstimator):
             raise DivergedError(f"This model can't predict. {self.message_}")
         dense, sparse = matrix_parts(self._checked(X, reset=False))
         block = scored = Block(dense, sparse, np.empty(len(dense)))
-        if sparse is not None and _GATHER_COST * sparse.nnz < block.columns:
-            # A few rows of a wide matrix cost by their nonzeros: each gets a column of its own, with its coefficients.
-            parameters = self._parameters(sparse.indices)
-            places = np.arange(sparse.nnz, dtype=sparse.indptr.dtype)
-            scored = Block(dense, csr(sparse.data, places, sparse.indptr, sparse.nnz), block.y)
+        if sparse is not None and _GATHER_COST * block.entries < block.columns:
+            narrow, columns = _stored_columns(sparse)
+            scored, parameters = Block(dense, narrow, block.y), self._parameters(columns)
         else:
             parameters = self._parameters()
         try:
@@ -251,6 +249,12 @@ def _is_plain_target(y: Any, rows: int) -> bool:
     if not (type(y) is np.ndarray and y.shape == (rows,)):
         return False
     return y.dtype.kind in "biuU" or (y.dtype.kind == "f" and bool(np.isfinite(y).all()))
+
+
+def _stored_columns(sparse: SparseMatrix) -> tuple[SparseMatrix, Array]:
+    """The matrix with a column for each stored value, and where those were. A few rows then cost by their nonzeros."""
+    places = np.arange(sparse.nnz, dtype=sparse.indptr.dtype)
+    return csr(sparse.data, places, sparse.indptr, sparse.nnz), sparse.indices
 
 
 def _total_weight(y: Array, weights: Array | None) -> float:

@@ -15,6 +15,7 @@ from gradfit.engine.solvers.driver import optimise
 from gradfit.engine.solvers.loss_constant import with_fitted_constant
 from gradfit.engine.sources.threads import single_threaded_blas
 from gradfit.engine.textbook.driver import follow
+from gradfit.engine.textbook.messages import CLOSE_GAP
 from gradfit.engine.textbook.reference import Solution
 from gradfit.model.result import Model, Training
 from gradfit.options import Settings
@@ -31,7 +32,7 @@ def model_and_solution(dataset: Dataset, settings: Settings) -> tuple[Model, Sol
     # A trial step may overflow, which the optimizers see as an infinite value.
     with np.errstate(all="ignore"), single_threaded_blas if dataset.source.is_large else contextlib.nullcontext():
         problem, start, tuned = _posed_problem(dataset, settings)
-        tol, seed, callback, every = settings.tol, settings.seed, settings.callback, settings.log_every
+        tol, seed, callback, every = settings.tol, settings.seed, settings.listener, settings.log_every
         if settings.optimizer is None:
             solution = optimise(problem, tol, seed, start, callback, every or 1)
             return _model(dataset, settings, problem, solution[0], tuned), solution
@@ -39,9 +40,20 @@ def model_and_solution(dataset: Dataset, settings: Settings) -> tuple[Model, Sol
         return _model(dataset, settings, problem, outcome, tuned), None
 
 
+def needs_warning(model: Model) -> bool:
+    """Any status but "converged" does, unless a textbook run stopped so near the optimum that no prediction changes."""
+    if model.status == "unfinished" and model.optimizer is not None:
+        return not (model.known_gap <= CLOSE_GAP and model.gap <= CLOSE_GAP)  # the first is a cheap lower bound
+    return model.status != "converged"
+
+
 def _posed_problem(dataset: Dataset, settings: Settings) -> tuple[Problem, Array | None, Tuned | None]:
     """The problem with its penalty and Huber's threshold chosen, and the best start that choosing them left."""
-    problem, start, tuned = build_problem(dataset, settings.loss, settings.intercept), settings.start, None
+    problem, start, tuned = (
+        build_problem(dataset, settings.loss, settings.intercept and dataset.intercept),
+        settings.start,
+        None,
+    )
     if is_auto(settings.l1) or is_auto(settings.l2):
         tuned = tune(problem, settings.l1, settings.l2, settings.seed)
         problem, start = tuned.problem, tuned.start

@@ -8,8 +8,11 @@ from typing import BinaryIO
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A file that takes the place of ``path`` if the block ends without an error. Until then the old one stands."""
+def replacing(path: str | os.PathLike[str], durable: bool = True) -> Iterator[BinaryIO]:
+    """A file that takes the place of ``path`` if the block ends without an error. Until then the old one stands.
+
+    A ``durable`` file is on the disk by then, so that it survives a power cut.
+    """
     path = os.path.expanduser(path)
     if path.startswith(("/dev/std", "/dev/fd/")) or (os.path.exists(path) and not os.path.isfile(path)):
         with open(path, "ab") as device:  # a device, pipe or redirection, which a rename would destroy
@@ -22,8 +25,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             with suppress(FileNotFoundError):
                 os.chmod(draft, stat.S_IMODE(os.stat(final).st_mode))
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         os.replace(draft, final)
     except OSError as error:
         if error.errno and error.filename in (None, draft):
