@@ -15,8 +15,7 @@ def _no_status_warnings():
 @pytest.fixture(scope="session")
 def adagrad(examples):
     rule = gradfit.Adagrad(lr=1, start=[-120, -4], scale=False, epochs=100_000)
-    with pytest.warns(gradfit.ConvergenceWarning):
-        return gradfit.fit(examples / "ten_points.csv", "y", optimizer=rule)
+    return gradfit.fit(examples / "ten_points.csv", "y", optimizer=rule)
 
 
 @pytest.fixture(scope="session")

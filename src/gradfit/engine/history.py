@@ -105,7 +105,10 @@ class Recorder:
 
     @property
     def last(self) -> Record:
-        return self._table.rows(slice(self._rows - 1, self._rows))
+        return self.tail(1)
+
+    def tail(self, rows: int) -> Record:
+        return self._table.rows(slice(max(self._rows - rows, 0), self._rows))
 
     def expect(self, least_steps: int, most_steps: int, shape: tuple[int, ...]) -> None:
         """Before the first step, this saves thinning and moving the rows later."""

@@ -24,6 +24,8 @@ Update: TypeAlias = tuple[Values, ...]
 SCHEDULES: dict[str, Callable[[Values], Values]] = {"constant": lambda t: 1.0, "sqrt": lambda t: 1 / np.sqrt(t + 1)}
 
 _TINY = 1e-200  # keeps 0 / 0 away when eps is 0
+_STEADY_UPDATES = 50  # enough for a memory like Momentum's to fill
+_CUSTOM_STEP_SHARE = 0.02  # between those of RMSProp and Adam
 # What other libraries call an option, and how it is written here.
 _OTHER_NAMES = {
     **dict.fromkeys(("learning_rate", "alpha", "eta", "eta0", "rate", "step_size"), "lr"),
@@ -95,6 +97,24 @@ class Rule:
         ``noise`` is the further curvature that an unlucky mini-batch can have.
         """
         return None
+
+    def response(self) -> tuple[float, float | None]:
+        """The step that a steady gradient of 1 comes to cause at a rate of 1, and the rule's ``step_share``.
+
+        A user's rule is tried on a gentle and a steep gradient, to see whether its step grows with the gradient.
+        """
+        if not self.is_custom:
+            return float(self.update(1.0, 0.0, 0.0, 1.0, 1.0)[3]), self.step_share
+        gentle, steep = (self._steady_step(gradient) for gradient in (1.0, 1e4))
+        if not 0 < gentle < math.inf:
+            raise InputError(f"{self.label} takes no finite step on a steady gradient, so it needs a number for lr.")
+        return gentle, None if steep > 100 * gentle else self.step_share or _CUSTOM_STEP_SHARE / gentle
+
+    def _steady_step(self, gradient: float) -> float:
+        state: Update = (np.zeros(1), np.zeros(1), np.zeros(1))
+        for t in range(1, _STEADY_UPDATES):
+            state = checked_update(self, np.full(1, gradient), state[1], state[2], 1.0, t)
+        return float(np.abs(state[0]).max())
 
     @property
     def is_custom(self) -> bool:

@@ -1,3 +1,7 @@
+import pickle
+import re
+import statistics
+
 import numpy as np
 import pytest
 import reference
@@ -10,7 +14,7 @@ import gradfit
 from gradfit import GD, Adagrad, Adam, Momentum, RMSProp
 from gradfit.engine import history
 from gradfit.engine.objective import Objective
-from gradfit.engine.textbook import loop_setup, run
+from gradfit.engine.textbook import custom_rule, loop_setup, run
 
 
 def transcription(rule, X, y, loss="squared", l1=0.0, l2=0.0, weights=None, offset=None):
@@ -36,6 +40,7 @@ def transcription(rule, X, y, loss="squared", l1=0.0, l2=0.0, weights=None, offs
                 slope = {"squared": z, "logistic": expit(z), "poisson": np.exp(np.minimum(z, 50))}[loss] - y[batch]
             g = (slope * weights[batch]) @ A[batch] / len(batch) + l2 * unit**2 * theta
             lr = rule.lr / np.sqrt(t + 1) if rule.schedule == "sqrt" else rule.lr
+            lr *= rule.schedule(t) if callable(rule.schedule) else 1
             t += 1
             if isinstance(rule, GD):
                 theta = theta - lr * g
@@ -264,8 +269,114 @@ def test_the_stable_limit_divides_converging_from_diverging(factor):
     assert np.isfinite(model.history.path).all()
 
 
-def test_a_noisy_run_says_so():
-    assert "noise floor" in gradfit.fit(*data(), optimizer=GD(lr=0.05, batch_size=1)).message
+@pytest.mark.parametrize(
+    ("rule", "said", "unsaid"),
+    [
+        (GD(lr=2), "too large", "more epochs"),
+        (GD(lr=1.999), "too large", "more epochs"),
+        (GD(lr=0.001), "raise it to about lr=0.6", "smaller"),
+        (GD(lr=0.5, epochs=3), "run more epochs", "learning rate"),
+        (GD(lr=0.05, batch_size=1), "noise floor", "more epochs"),
+        (GD(lr=1e-6, batch_size=10, epochs=30), "too small", "noise floor"),
+        (GD(lr=0.1, schedule=lambda t: 0.9**t), "schedule has cut", "more epochs"),
+        (Momentum(lr=0.1, epochs=60), "momentum carries it past", "noise"),
+        (Adam(lr=20, epochs=40), "overshoots", "noise"),
+        (Adam(lr=0.001), "larger lr", "smaller"),
+    ],
+)
+def test_the_advice_names_the_cause_and_gives_plain_numbers(diabetes, rule, said, unsaid):
+    model = gradfit.fit(diabetes[0][:, 2], diabetes[1], optimizer=rule)
+    assert said in model.message
+    assert unsaid not in model.message
+    loss, lowest = map(float, re.search(r"loss is (\S+)\. The lowest possible is (\S+)\. ", model.message).groups())
+    assert loss > lowest
+    assert (loss, lowest) == pytest.approx((model.objective, 1945.2283), rel=5e-4)
+
+
+class HeavyBall(gradfit.Rule):
+    beta: float = 0.9
+
+    def update(self, g, m, v, lr, t):
+        m = self.beta * m + g
+        return -lr * m, m, v
+
+
+class PlainAdagrad(gradfit.Rule):
+    def update(self, g, m, v, lr, t):
+        v = v + g**2
+        rate = lr / (np.sqrt(v) + 1e-10)
+        return -rate * g, m, v, rate
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_custom_rule_takes_the_steps_of_the_one_that_it_copies(monkeypatch, compiled):
+    monkeypatch.setattr(custom_rule, "_LEAST_COMPILED_UPDATES", 0 if compiled else 10**9)
+    if compiled:
+        monkeypatch.setattr(custom_rule.CustomUpdate, "_in_python", lambda *_: None)
+    X, y = data()
+    common = {"lr": 0.02, "batch_size": 5, "epochs": 9}
+    for own, built_in, options in [
+        (HeavyBall(beta=0.5, **common), Momentum(beta=0.5, **common), {"l2": 0.1}),
+        (PlainAdagrad(**common), Adagrad(**common), {"l1": 0.1}),
+    ]:
+        model = gradfit.fit(X, y, optimizer=own, tol=0, **options)
+        assert_allclose(model.history.path, transcription(built_in, X, y, **options), rtol=1e-8, atol=1e-11)
+
+
+def test_a_custom_rule_sees_the_whole_gradient_and_may_be_any_python(monkeypatch):
+    monkeypatch.setattr(custom_rule, "_LEAST_COMPILED_UPDATES", 0)
+
+    class Normalised(gradfit.Rule):
+        def update(self, g, m, v, lr, t):
+            return -lr * g / statistics.fmean(abs(g)), {"any": "memory"}, None
+
+    model = gradfit.fit(*data(), optimizer=Normalised(lr=0.1, epochs=5, scale=False))
+    assert_allclose(abs(np.diff(model.history.path, axis=0)).mean(axis=1), 0.1)
+
+
+@pytest.mark.parametrize("rule", [HeavyBall, PlainAdagrad])
+def test_a_custom_rule_gets_an_automatic_rate(rule):
+    assert gradfit.fit(*data(), optimizer=rule()).status == "converged"
+
+
+@pytest.mark.parametrize(
+    ("update", "options", "error", "message"),
+    [
+        (lambda self, g, m, v, lr, t: -lr * g, {}, gradfit.InputError, "return step, m, v"),
+        (lambda self, g, m, v, lr, t: (g[:, None], m, v), {}, gradfit.InputError, "gradient's shape"),
+        (lambda self, g, m, v, lr, t: (-lr * g, m, v), {"l1": 0.1}, gradfit.InputError, "fourth value"),
+        (lambda self, g, m, v, lr, t: (-lr * g * (1 / (3 - t)), m, v), {}, ZeroDivisionError, "zero"),
+    ],
+)
+def test_a_fault_in_a_custom_rule_reaches_its_author(update, options, error, message):
+    with pytest.raises(error, match=message):
+        gradfit.fit(*data(), optimizer=type("Mine", (GD,), {"update": update})(lr=0.1), **options)
+
+
+@pytest.mark.parametrize("batch_size", [None, 1, 5])
+def test_a_schedule_is_any_function_of_the_updates_made(batch_size):
+    X, y = data()
+    factors = np.random.default_rng(0).random(300 * -(-23 // (batch_size or 23))).tolist()
+    rule = GD(lr=0.05, batch_size=batch_size, epochs=300, scale=False, schedule=factors.__getitem__)
+    assert_follows(rule, X, y)
+    with pytest.raises(gradfit.InputError, match=r"for t = 3 it gave -1"):
+        gradfit.fit(X, y, optimizer=GD(lr=0.05, batch_size=batch_size, schedule=lambda t: 2 - t))
+
+
+def test_users_code_is_saved_as_a_description(tmp_path):
+    model = gradfit.fit(*data(), optimizer=HeavyBall(lr=0.01, schedule=lambda t: 0.999**t))
+    model.save(tmp_path / "model.json")
+    for kept in (gradfit.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(model))):
+        assert (kept.optimizer.label, kept.optimizer.lr) == ("HeavyBall with its own schedule", 0.01)
+        assert_allclose(kept.parameters, model.parameters)
+
+
+@pytest.mark.parametrize(
+    ("option", "meant"), [("learning_rate", "GD(lr=0.5)"), ("momentum", "Momentum(beta=0.5)"), ("epoch", "epochs=")]
+)
+def test_another_library_s_option_gets_the_call_that_was_meant(option, meant):
+    with pytest.raises(gradfit.InputError, match=re.escape(meant)):
+        gradfit.SGD(**{option: 0.5})
 
 
 @pytest.mark.parametrize("rule", [GD, Momentum, Adagrad, RMSProp, Adam])

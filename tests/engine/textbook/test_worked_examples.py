@@ -11,8 +11,8 @@ CLASSROOM = gradfit.GD(lr=0.01, start=[0, 0], scale=False, epochs=1500, step_tol
 
 def test_adagrad_crawls_down_the_valley():
     optimizer = gradfit.Adagrad(lr=1, start=[-120, -4], scale=False, epochs=100_000)
-    with pytest.warns(gradfit.ConvergenceWarning, match="1.2e-07 above its optimum. That is very close"):
-        model = gradfit.fit(X, Y, optimizer=optimizer)
+    model = gradfit.fit(X, Y, optimizer=optimizer)
+    assert "That is very close" in model.message
     assert_allclose(model.history.step, np.arange(100_001))
     expected = [[-120, -4], [-119, -3], [-118.9934079116, 2.4696748681], [-188.3668387495, 2.6692640713]]
     assert_allclose(model.history.path[[0, 1, 1000, -1]], expected, rtol=1e-8)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from dataclasses import replace
 from functools import partial
+from itertools import count
 
 import numpy as np
 
@@ -46,14 +47,12 @@ def follow(
     reference = ReferenceOptimum(problem, rule.epochs, tol, seed, known)
     scaling = scaling_of(problem, rule.scale)
     monitor = _monitor(problem, rule, reference, starting_point(problem, rule, scaling), callback, every)
-    lr = (
-        automatic_rate(problem, rule, scaling, monitor.start, monitor.start_value, reference)
-        if rule.lr == "auto"
-        else rule.lr
-    )
-    for _ in range(_MAX_HALVINGS):
+    lr = rule.lr
+    if lr == "auto":
+        lr = automatic_rate(problem, rule, scaling, monitor.start, monitor.start_value, reference)
+    for halvings in count():
         ending = monitor.follow(partial(TextbookRun, problem.objective, rule, lr, scaling, monitor.start))
-        if rule.lr != "auto" or not _went_uphill(monitor, ending):
+        if rule.lr != "auto" or halvings == _MAX_HALVINGS or not _went_uphill(monitor, ending):
             break
         lr /= 2
     rule = replace(rule, lr=float(lr))
@@ -70,10 +69,9 @@ def rehearse(problem: Problem, rule: Rule) -> None:
 
     scaling = scaling_of(problem, rule.scale)
     start = starting_point(problem, rule, scaling)
+    brief = replace(rule, epochs=1 if rule.is_custom else rule.epochs or 1)  # a user's update is compiled each time
     with np.errstate(all="ignore"):
-        run = TextbookRun(
-            problem.objective, replace(rule, epochs=1 if rule.is_custom else rule.epochs or 1), 1e-300, scaling, start
-        )
+        run = TextbookRun(problem.objective, brief, 1e-300, scaling, start)
         next(run.stretches(Recorder(start.size), None))
 
 
@@ -102,9 +100,8 @@ def _went_uphill(monitor: Monitor, ending: Ending) -> bool:
         return ending.overflowed
     # From a start that is all but optimal, some noise is no reason for a smaller rate.
     optimum = monitor.reference.solution()[1]
-    return (
-        monitor.start_value > 1.001 * optimum.point.value + 16 * optimum.rounding or ending.value > 1.5 * monitor.worst
-    )
+    far_start = monitor.start_value > 1.001 * optimum.point.value + 16 * optimum.rounding
+    return far_start or ending.value > 1.5 * monitor.worst
 
 
 def _has_blown_up(monitor: Monitor, rule: Rule, scaling: Scaling, values: Array) -> bool:
@@ -133,14 +130,16 @@ def _beside_optimum(
         rule=rule,
         aliased=(),
     )
-    spectrum = spectrum_at(problem, scaling, best.parameters)
+    spectrum, lowest = spectrum_at(problem, scaling, best.parameters), best.optimum_objective
     if diverged:
-        return replace(outcome, status="diverged", message=messages.diverged(problem, rule, ending, spectrum))
+        return replace(outcome, status="diverged", message=messages.diverged(problem, rule, ending, lowest, spectrum))
     if best.status == "no_optimum":
         return outcome
     if ending.value <= reference.good_enough(ending.value, None):
         return replace(outcome, message=status.converged_message(gap))
-    message = messages.unfinished(problem, rule, ending, gap, None if reference.brief else spectrum)
+    message = messages.unfinished(
+        problem, rule, ending, min(lowest, outcome.objective), gap, scaling, None if reference.brief else spectrum
+    )
     return replace(outcome, status="unfinished", message=message)
 
 
@@ -155,6 +154,8 @@ def _unfinished(reference: ReferenceOptimum, rule: Rule, scaling: Scaling, endin
             return _beside_optimum(reference, rule, scaling, ending, diverged=False)
 
     least_gap = ending.value / max(reference.ceiling, 1e-8 * ending.value) - 1
-    message = messages.unfinished(problem, rule, ending, least_gap, None, at_least=True)
+    message = messages.unfinished(
+        problem, rule, ending, reference.ceiling + problem.targets.saturated, None, scaling, None
+    )
     history = history_of(problem, ending.recorder, end)
     return Outcome(*end, least_gap, "unfinished", message, history, *end, rule=rule, judge=completed)

@@ -5,52 +5,69 @@ from __future__ import annotations
 import numpy as np
 
 from gradfit.engine.arrays import Array
+from gradfit.engine.blocks.tile import Scaling
 from gradfit.engine.objective.problem import Problem
 from gradfit.engine.rules import Rule
+from gradfit.engine.textbook.advice import TAIL, advice, rate_text, told_apart
 from gradfit.engine.textbook.monitor import Ending
 from gradfit.engine.textbook.rates import batch_noise
 from gradfit.engine.textbook.spectrum import Spectrum
-from gradfit.output.wording import named, option
+from gradfit.output.wording import counted, named, option, option_name
 
 CLOSE_GAP = 1e-4  # a gap that changes no prediction noticeably
+_ILL_CONDITIONED = 30  # from this condition number, the columns are named as a cause
 
 
-def diverged(problem: Problem, rule: Rule, ending: Ending, spectrum: Spectrum) -> str:
+def diverged(problem: Problem, rule: Rule, ending: Ending, lowest: float, spectrum: Spectrum) -> str:
+    """``lowest`` is the optimum's objective."""
+    first, last = ending.values[0] + problem.targets.saturated, ending.value + problem.targets.saturated
+    rise = f"rose from {' to '.join(told_apart(first, last))}" if first < last < np.inf else "blew up"
     scaling = "" if rule.scale else f", or scale the columns with {option('scale', True)}"
-    remedy = f"Use a smaller lr or {option('lr', 'auto')}{scaling}."
-    opening = f"Diverged: at {_rate(rule)} the objective had blown up by step {max(ending.step, 1):,}."
-    return f"{opening} {_shape(problem, rule, spectrum)} {remedy}"
+    return (
+        f"Diverged: at {rate_text(rule.lr)} the loss {rise} by step {max(ending.step, 1):,}. The lowest possible is "
+        f"{told_apart(lowest, first)[0]}. {_shape(problem, rule, spectrum)} "
+        f"Use a smaller lr or {option('lr', 'auto')}{scaling}."
+    )
 
 
 def unfinished(
-    problem: Problem, rule: Rule, ending: Ending, gap: float, spectrum: Spectrum | None, at_least: bool = False
+    problem: Problem,
+    rule: Rule,
+    ending: Ending,
+    lowest: float,
+    gap: float | None,
+    scaling: Scaling,
+    spectrum: Spectrum | None,
 ) -> str:
-    reason = f"when a step was under {option('step_tol')}" if ending.step_is_small else "at the last epoch"
-    excess = f"{'at least ' * at_least}a relative {gap:.1e} above its optimum"
-    opening = f"Stopped {reason}, after {ending.step:,} steps, with the objective {excess}."
-    opening += " The gap may be far more, and is measured when it is first read." * at_least
+    """Without a ``gap``, the optimum hasn't been found, and ``lowest`` only bounds its objective from above."""
+    reason = f"when a step was under {option_name('step_tol')}" if ending.step_is_small else "at the last epoch"
+    loss, least = told_apart(ending.value + problem.targets.saturated, lowest)
+    penalised = " with its penalty" * bool(problem.objective.l1.any() or problem.objective.l2.any())
+    sentences = [
+        f"Stopped {reason}, after {counted(ending.step, 'step')}. The loss{penalised} is {loss}.",
+        f"The lowest possible is {'at most ' * (gap is None)}{least}.",
+        "That is very close, and fine for most uses." * (gap is not None and gap <= CLOSE_GAP),
+    ]
+    stable = None
+    if spectrum is not None and 0 < spectrum.steepest[0] < np.inf:
+        stable = rule.stable_rate(spectrum.steepest[0], batch_noise(rule, spectrum))
+    path = scaling.from_data_units(ending.recorder.tail(TAIL).path)
+    noisy = (rule.batch_size or np.inf) < problem.objective.source.rows
+    cause, remedy = advice(rule, ending.step, path, ending.values, stable, noisy)
     if ending.step_is_small:
-        remedy = f"lower {option('step_tol')}"
-    elif (np.diff(ending.values[-20:]) > 0).sum() > 4:
-        opening += f" It is at the noise floor of {_rate(rule)}."
-        larger = f" or a larger {option('batch_size')}" if rule.batch_size else ""
-        remedy = f"use a smaller lr, {option('schedule', 'sqrt')}{larger}"
-    else:
-        remedy = "run more epochs" + ("" if rule.scale else f", scale the columns with {option('scale', True)}")
-    closeness = " That is very close, and fine for most uses." if gap <= CLOSE_GAP and not at_least else ""
-    shape = "" if spectrum is None else f" {_shape(problem, rule, spectrum)}"
-    return f"{opening}{closeness}{shape} To go further, {remedy}, or use the default optimizer."
-
-
-def _rate(rule: Rule) -> str:
-    return option("lr", f"{rule.lr:.3g}")
+        remedy = f"lower {option_name('step_tol')}" + f", {remedy}" * bool(cause and (gap or 1) > CLOSE_GAP)
+        cause *= (gap or 1) > CLOSE_GAP
+    if not rule.scale and (spectrum is None or (spectrum.condition or np.inf) > _ILL_CONDITIONED):
+        remedy += f", scale the columns with {option('scale', True)}"
+    sentences += [cause, "" if spectrum is None else _shape(problem, rule, spectrum)]
+    return " ".join(filter(None, [*sentences, f"To go further, {remedy}, or use the default optimizer."]))
 
 
 def _shape(problem: Problem, rule: Rule, spectrum: Spectrum) -> str:
     """The largest stable rate, the condition number, and the column responsible."""
     curvature, steep = spectrum.steepest
     if not 0 < curvature < np.inf:
-        return "The objective has no usable curvature."
+        return "The loss has no usable curvature."
     where = "" if problem.objective.loss.quadratic else " near the optimum"
     noise = batch_noise(rule, spectrum)
     stable = rule.stable_rate(curvature, noise)
@@ -68,10 +85,10 @@ def _shape(problem: Problem, rule: Rule, spectrum: Spectrum) -> str:
         return f"{text} The steepest column is {_leading(problem, steep, 1)}."
     text += f" The condition number is {condition:.3g}"
     flat = spectrum.flattest[1]
-    if condition < 30 or (rule.scale and len(problem.names) < 2):
+    if condition < _ILL_CONDITIONED or (rule.scale and len(problem.names) < 2):
         return f"{text}, and the steepest column is {_leading(problem, steep, 1)}."
     if rule.scale:
-        return f"{text}, mostly from the overlap of {_leading(problem, flat, 2)}."
+        return f"{text}, mostly because {_leading(problem, flat, 2)} are correlated."
     culprit = flat if abs(steep[:, 0]).max() > 0.9 else steep  # a tiny column leaves the intercept the steepest
     return f"{text}, mostly from the scale of {_leading(problem, culprit, 1)}."
 

@@ -40,7 +40,7 @@ class Ending:
 class Monitor:
     """``start`` is in the data's units, and ``worst`` is the higher of its value and that of a model without X.
 
-    A run that starts within tol takes no step, provided that there is a ``start_point`` to judge it by.
+    A run that starts within tol takes no step, provided that there is a ``start_point`` to measure it by.
     """
 
     problem: Problem

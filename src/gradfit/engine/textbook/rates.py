@@ -20,7 +20,7 @@ def automatic_rate(
 ) -> float:
     """For a run from ``start``, where the objective has this value."""
     objective, bound = problem.objective, problem.objective.loss.largest_curvature
-    drop = 0.0 if rule.step_share is None else max(value - reference.solution()[1].point.value, 0.0)
+    drop = 0.0 if rule.linear else max(value - reference.solution()[1].point.value, 0.0)
     if bound is None:
         # No bound holds everywhere, so allow for more than either end of the way shows.
         ends = start, reference.solution()[0].parameters
@@ -48,18 +48,16 @@ def _rate(rule: Rule, spectrum: Spectrum, drop: float, boost: float) -> float:
     noise = batch_noise(rule, spectrum)
     batches = -(-spectrum.hessian.objective.source.rows // rule.batch_size) if rule.batch_size else 1
     updates = max(1, batches * rule.epochs)
-    if rule.step_share is not None:
+    gain, share = rule.response()
+    if share is not None:
         # The rate is the length of a step, so it follows the least distance that can give such a drop.
-        length = math.sqrt(2 * drop / steepest) * rule.step_share or 1e-300
+        length = math.sqrt(2 * drop / steepest) * share or 1e-300
         if rule.idle_without_gradient:
             return length
         return length * 10 if rule.schedule == "sqrt" else length / math.sqrt(batches)
 
-    stable = rule.stable_rate(boost * steepest, boost * noise)
-    assert stable is not None
-    rate = stable / 2
+    rate = (rule.stable_rate(boost * steepest, boost * noise) or 2 / (gain * boost * (steepest + noise))) / 2
     if noise and rule.schedule == "constant" and spectrum.flattest is not None:
         # Noise leaves an excess in proportion to the rate, so go no faster than the run's length requires.
-        steady_gain = float(rule.update(1.0, 0.0, 0.0, 1.0, 1.0)[3])
-        rate = min(rate, math.log(updates + 1) / (updates * spectrum.flattest[0] * steady_gain))
+        rate = min(rate, math.log(updates + 1) / (updates * spectrum.flattest[0] * gain))
     return rate

@@ -18,7 +18,7 @@ from gradfit.engine.textbook.driver import follow
 @pytest.fixture
 def solves(monkeypatch):
     """Treats any data as large, and lists the tolerances that the optimum is found to."""
-    tols, real = [], reference.optimise
+    tols, real = [], optimise
     monkeypatch.setattr(Objective, "large", True)
     monkeypatch.setattr(
         "gradfit.engine.textbook.reference.optimise",
@@ -43,12 +43,12 @@ def true_gap(model, X, y, l2):
 def test_the_warning_gives_a_true_bound_and_the_gap_is_found_when_read(solves, loss, batch_size, intercept):
     X, y = data(loss)
     rule = GD(lr=0.002, batch_size=batch_size, epochs=7)
-    with pytest.warns(gradfit.ConvergenceWarning, match="at least"):
+    with pytest.warns(gradfit.ConvergenceWarning, match="at most"):
         model = gradfit.fit(X, y, loss=loss, l2=0.01, intercept=intercept, optimizer=rule)
     assert (model.status, solves) == ("unfinished", [])
     assert 1e-8 < model.known_gap <= true_gap(model, X, y, 0.01)
     assert model.gap == pytest.approx(true_gap(model, X, y, 0.01), rel=1e-6)
-    assert f"objective a relative {model.gap:.1e}" in model.message
+    assert f"lowest possible is {model.objective / (1 + model.gap):.3g}"[:-1] in model.message
     assert len(solves) == 1
 
 
@@ -82,7 +82,7 @@ def test_what_lets_go_of_the_rows_keeps_the_true_gap(solves, tmp_path):
     kept = gradfit.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(second))
     for model in kept:
         assert model.gap == pytest.approx(true_gap(model, X, y, 0.01), rel=1e-6)
-        assert "at least" not in model.message
+        assert "at most" not in model.message
 
 
 def test_rows_changed_since_the_fit_give_no_false_gap():
@@ -91,8 +91,8 @@ def test_rows_changed_since_the_fit_give_no_false_gap():
     X *= 3
     with pytest.raises(ValueError, match="changed since the fit"):
         _ = model.gap
-    assert "at least" in model.message
-    assert "at least" in pickle.loads(pickle.dumps(model)).message
+    assert "at most" in model.message
+    assert "at most" in pickle.loads(pickle.dumps(model)).message
 
 
 @pytest.mark.parametrize("options", [{"lr": 0.1, "scale": False}, {"lr": 0.1}, {"scale": False}])
