@@ -33,7 +33,7 @@ def as_json(model: Model) -> str:
             "gap": model.gap,
             "steps": model.history.step[-1],
             "passes": model.passes,
-            "optimizer": rule and {"name": rule.name, **asdict(rule)},
+            "optimizer": rule and rule.record(),
             "l1": model.l1,
             "l2": model.l2,
             "intercept": model.intercept,

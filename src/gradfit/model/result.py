@@ -216,7 +216,11 @@ class Model:
     @cached_property
     def measured(self) -> tuple[Metrics | None, Metrics | None]:
         """The metrics of the training rows and of the held-out rows."""
-        return (self.statistics.training, self.statistics.held_out) if self.statistics else measure(self)
+        if self.statistics:
+            return self.statistics.training, self.statistics.held_out
+        if self.training and self.status != "diverged":
+            self.training.require_unchanged()
+        return measure(self)
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -267,7 +271,7 @@ class Model:
         return replace(self, training=None, history=self.history.known(), known_gap=gap, known_message=self.message)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        parted = self.detached(stderr=None)
+        parted = replace(self.detached(stderr=None), optimizer=self.optimizer and self.optimizer.without_code())
         return Model, tuple(getattr(parted, field.name) for field in fields(self))
 
     def __repr__(self) -> str:

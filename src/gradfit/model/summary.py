@@ -94,7 +94,9 @@ def _optimizer(model: Model) -> str:
     assert rule
     batches = "all rows" if rule.batch_size is None else counted(rule.batch_size, "row")
     rate = f"{rule.lr:.4g}" if isinstance(rule.lr, float) else rule.lr
-    return f"{type(rule).__name__} at lr {rate}, {counted(int(model.history.step[-1]), 'step')} of {batches}"
+    columns = "scaled columns (mean 0, standard deviation 1)" if rule.scale else "the raw columns"
+    steps = counted(int(model.history.step[-1]), "step")
+    return f"{type(rule).__name__} at lr {rate}, {steps} of {batches}, on {columns}"
 
 
 def _coefficients(model: Model, max_rows: int | None) -> tuple[list[list[str]], list[str]]:

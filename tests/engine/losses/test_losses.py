@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 from gradfit.engine import losses
+from gradfit.engine.blocks import kernels
 from gradfit.engine.losses.elementary import log_normal_cdf
 from gradfit.engine.losses.special import digamma_rise, stirling_error
 
@@ -45,6 +46,13 @@ def test_slope_and_curvature_are_derivatives(loss):
     (below, below_slope, _), (_, slope, curvature), (above, above_slope, _) = (loss.terms(z + d, y) for d in (-h, 0, h))
     assert_allclose(slope[0], (above - below) / (2 * h), rtol=1e-6, atol=1e-8)
     assert_allclose(curvature, (above_slope - below_slope) / (2 * h), rtol=1e-6, atol=1e-8)
+
+
+@pytest.mark.parametrize("loss", [losses.Probit(), LOGISTIC_SHARES, PROBIT_SHARES, losses.NegativeBinomial(1.7)])
+def test_formulas_with_shared_parts_compile_to_the_same_numbers(loss):
+    z, y = rows_for(loss, 2000, spread=10)
+    compiled = kernels.terms(loss.formula, loss.constant, z[0], y)
+    assert_allclose(compiled, loss.formula(z[0], y, loss.constant), rtol=1e-11, atol=1e-15)
 
 
 @each_loss

@@ -100,6 +100,8 @@ _stand_in(elementary.expm1, _expm1)
 _stand_in(elementary.log, _log)
 _stand_in(elementary.log1p, _log1p)
 _stand_in(elementary.where, _where)
+for _function in elementary.SHARED:
+    _stand_in(_function, _function)
 
 
 @helper

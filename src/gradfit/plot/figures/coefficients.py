@@ -8,12 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gradfit.engine.arrays import Array
-from gradfit.engine.textbook.frame import textbook_scaling
+from gradfit.engine.textbook.standardisation import textbook_scaling
 from gradfit.errors import InputError
 from gradfit.model.result import Model
+from gradfit.plot import layout, style
 from gradfit.plot.data.runs import one_model
-from gradfit.plot.look import layout, style
-from gradfit.plot.look.lettering import make_literal, shown
+from gradfit.plot.text import make_literal, shown
 
 MOST_ROWS = 20
 

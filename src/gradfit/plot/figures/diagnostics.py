@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 
 from gradfit.engine.arrays import Array
 from gradfit.engine.losses import LogLinkLoss, SquaredHinge
+from gradfit.plot import style
 from gradfit.plot.data.samples import Sample
 from gradfit.plot.figures.motion import Mover, follower
-from gradfit.plot.look import style
-from gradfit.plot.look.lettering import shown
+from gradfit.plot.text import shown
 
 _BINS = 10
 _ROC_POINTS = 400
