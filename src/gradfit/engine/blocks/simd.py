@@ -84,7 +84,7 @@ def _log(x: float) -> float:
 
 def _log1p(x: float) -> float:
     whole = 1.0 + x
-    return elementary.log(whole) + (x - (whole - 1.0)) / whole
+    return float(elementary.log(whole)) + (x - (whole - 1.0)) / whole
 
 
 def _where(condition: bool, yes: float, no: float) -> float:

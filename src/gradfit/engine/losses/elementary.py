@@ -32,7 +32,7 @@ def expm1(x: Array) -> Array:
     return np.expm1(x)
 
 
-def log(x: Array) -> Array:
+def log(x: Array | float) -> Array:
     return np.log(x)
 
 
