@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from gradfit.api import fit as fit
     from gradfit.engine.cross_validation import Auto as Auto
     from gradfit.engine.losses import Huber as Huber
+    from gradfit.engine.losses import NegativeBinomial as NegativeBinomial
     from gradfit.engine.losses import Tweedie as Tweedie
     from gradfit.engine.outcome import Progress as Progress
     from gradfit.engine.rules import GD as GD

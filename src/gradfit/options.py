@@ -123,7 +123,7 @@ def _as_bool(value: Any) -> Any:
 
 
 def _as_loss(value: Any) -> Any:
-    from gradfit.engine.objective.targets import requested_loss
+    from gradfit.engine.objective.loss_choice import requested_loss
 
     return requested_loss(value)
 
@@ -340,7 +340,7 @@ class Settings(OptionGroup):
 
     loss: str | Loss = declare(
         Kind("a loss", bool, "NAME", convert=_as_loss),
-        "auto, squared, logistic, softmax, poisson, gamma, tweedie, huber or squared_hinge.",
+        "auto, squared, logistic, probit, softmax, poisson, negative_binomial, gamma, tweedie, huber or squared_hinge.",
         "auto",
     )
     l1: Any = declare(_STRENGTH, "The lasso penalty. auto chooses it by cross-validation.", 0.0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from gradfit.engine.rules import Rule
 
 Flags = Mapping[str, Any]
+_LOSS_FLAGS = {"threshold": "huber", "power": "tweedie", "shape": "negative_binomial"}
 
 
 def given(flags: Flags, names: Iterable[str]) -> dict[str, Any]:
@@ -103,16 +105,16 @@ def _markers(text: str) -> list[str]:
     if "," in text and parse_number(text, ",") is not None:
         whole, fraction = text.split(",")
         raise InputError(f"--na {text} is ambiguous. Write --na {whole}.{fraction}, or --na {whole} --na {fraction}.")
-    return [text] if is_dressed_number(text) else [*dict.fromkeys([text, *text.split(",")])]
+    return [text] if is_dressed_number(text) else [*dict.fromkeys([text, *re.split("[,，、]", text)])]
 
 
 def _loss(flags: Flags) -> str | Loss:
     from gradfit.engine.losses import LOSSES
-    from gradfit.engine.objective.targets import requested_loss
+    from gradfit.engine.objective.loss_choice import requested_loss
 
     name = str(requested_loss(flags.get("loss") or "auto"))
-    options = given(flags, ("threshold", "power"))
-    for flag, owner in (("threshold", "huber"), ("power", "tweedie")):
+    options = given(flags, _LOSS_FLAGS)
+    for flag, owner in _LOSS_FLAGS.items():
         if flag in options and name != owner:
             raise InputError(f"--{flag} applies only with --loss {owner}.")
     return LOSSES[name](**options) if options else name

@@ -3,6 +3,7 @@
 None has a default: that is left to the library, so that it stands in one place.
 """
 
+import unicodedata
 from typing import Any
 
 import click
@@ -16,6 +17,11 @@ def flag(names: str, metavar: str, text: str, kind: Any = str, multiple: bool = 
 
 def switch(names: str, text: str) -> click.Option:
     return click.Option([names], help=text, is_flag=True, default=None)
+
+
+def half_width(text: str) -> str:
+    """A flag's type for numbers and gradfit's own words, where a Chinese keyboard's commas and digits are welcome."""
+    return unicodedata.normalize("NFKC", text).replace("、", ",")
 
 
 def declared(*names: str) -> list[click.Option]:
@@ -43,6 +49,7 @@ MODEL = [
     *declared("loss"),
     flag("--threshold", "X", "Huber's threshold, in the target's units. Default: from the residuals.", float),
     flag("--power", "X", "Tweedie's power, between 1 and 2. Default: 1.5.", float),
+    flag("--shape", "X", "The negative binomial's shape. Default: estimated.", float),
     *declared("l1", "l2"),
     flag("--folds", "N", "The folds for an automatic penalty. Default: 5.", int),
     *declared("intercept", "tol", "seed"),
@@ -50,7 +57,7 @@ MODEL = [
 
 DESCENT = [
     flag("--lr", "X|auto", "The learning rate. Default: auto, set from the curvature."),
-    flag("--start", "B,W,...", "The intercept and coefficients to start from, or random. Default: 0."),
+    flag("--start", "B,W,...", "The intercept and coefficients to start from, or random. Default: 0.", half_width),
     switch("--scale/--no-scale", "Descend on standardised columns. Default: yes."),
 ]
 
@@ -58,8 +65,8 @@ JSON = switch("--json", "Print one JSON object and nothing else.")
 VIEW = [
     flag("--report", "FILE", "Write an offline HTML report."),
     flag("--axes", "A,B", "The two parameters that the surface shows."),
-    flag("--x-range", "LO,HI", "The surface's horizontal range."),
-    flag("--y-range", "LO,HI", "The surface's vertical range."),
+    flag("--x-range", "LO,HI", "The surface's horizontal range.", half_width),
+    flag("--y-range", "LO,HI", "The surface's vertical range.", half_width),
     flag("--against", "UNIT", "The loss curve's axis: steps, passes or seconds."),
     flag("--units", "scaled|data", "Draw the surface in the scaled coordinates that were descended, or in the data's."),
     switch("--excess", "Draw the loss above the optimum, on a log axis."),

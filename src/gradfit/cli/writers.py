@@ -36,8 +36,8 @@ def output_table(model: Model, kept: dict[str, Any], z: Array) -> pa.Table:
     else:
         codes = number_array(scores.class_codes(z), known)
         own = {"prediction": _labels(model.classes).take(codes)}
-        if scores.gives_probabilities(model.loss_function):
-            for label, chances in zip(model.classes, scores.probabilities(z), strict=True):
+        if model.loss_function.gives_probabilities:
+            for label, chances in zip(model.classes, model.loss_function.probabilities(z), strict=True):
                 own[f"probability_{label}"] = number_array(chances, known)
     columns = dict(kept)
     for name, values in own.items():

@@ -12,7 +12,8 @@ from gradfit.data.inputs.gpu import check_device, gpu_dataset, on_device
 from gradfit.data.inputs.holdout import with_held_out
 from gradfit.engine.dataset import Dataset
 from gradfit.engine.losses import Loss
-from gradfit.engine.objective.targets import named_loss, requested_loss, with_positive
+from gradfit.engine.objective.loss_choice import named_loss, requested_loss
+from gradfit.engine.objective.targets import with_positive
 from gradfit.engine.sources.budget import Budget
 from gradfit.engine.sources.cluster import is_dask
 from gradfit.engine.sources.gpu import is_gpu_array
@@ -102,7 +103,7 @@ def _target_kind(requested: str | Loss, exposure: Any, positive: Any) -> Literal
     loss = named_loss(requested)
     if exposure is not None and not loss.has_log_link:
         raise InputError(
-            f"An exposure multiplies the mean, which needs the poisson, gamma or tweedie loss, not {loss.name}. "
+            f"An exposure multiplies the mean, which needs a loss with a log link, such as poisson, not {loss.name}. "
             "To add a column to the score, make it the offset."
         )
     if positive is not None and not loss.classifies:

@@ -182,9 +182,12 @@ class LinearEstimator(BaseEstimator):
         self.status_, self.n_iter_ = "unfinished", 1
         self.message_ = f"Learned from {summaries[0].rows:,} rows, seen once each. Only fit can confirm an optimum."
 
-    def _predicted(self, X: Any, finish: Finish) -> Array:
-        if not self.__sklearn_is_fitted__():
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():  # scikit-learn's own test is slow beside one row's prediction
             check_is_fitted(self)
+
+    def _predicted(self, X: Any, finish: Finish) -> Array:
+        self._require_fitted()
         if getattr(self, "status_", None) == "diverged":
             raise DivergedError(f"This model can't predict. {self.message_}")
         dense, sparse = matrix_parts(self._checked(X, reset=False))

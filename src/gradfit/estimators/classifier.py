@@ -111,11 +111,15 @@ class Classifier(ClassifierMixin, LinearEstimator):
     @available_if(_gives_probabilities)
     def predict_proba(self, X: Any) -> Array:
         """(rows, classes), in the order of ``classes_``."""
-        return self._predicted(X, scores.probabilities).T
+        return self._predicted(X, self._probability_loss().probabilities).T
 
     @available_if(_gives_probabilities)
     def predict_log_proba(self, X: Any) -> Array:
-        return self._predicted(X, scores.log_probabilities).T
+        return self._predicted(X, self._probability_loss().log_probabilities).T
+
+    def _probability_loss(self) -> Loss:
+        self._require_fitted()
+        return Logistic() if len(np.atleast_2d(self.coef_)) == 1 else Softmax(len(self.coef_))
 
     def _posed(self, classes: Array, codes: Array) -> tuple[Loss, list[Array]]:
         """The loss, and the target of each model."""

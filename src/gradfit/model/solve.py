@@ -43,14 +43,15 @@ def model_and_solution(dataset: Dataset, settings: Settings) -> tuple[Model, Sol
 def needs_warning(model: Model) -> bool:
     """Any status but "converged" does, unless a textbook run stopped so near the optimum that no prediction changes."""
     if model.status == "unfinished" and model.optimizer is not None:
-        return not (model.known_gap <= CLOSE_GAP and model.gap <= CLOSE_GAP)  # the first is a cheap lower bound
+        is_lower_bound = model.training is not None and model.training.outcome.judge is not None
+        return is_lower_bound or not model.known_gap <= CLOSE_GAP
     return model.status != "converged"
 
 
 def _posed_problem(dataset: Dataset, settings: Settings) -> tuple[Problem, Array | None, Tuned | None]:
     """The problem with its penalty and Huber's threshold chosen, and the best start that choosing them left."""
     problem, start, tuned = (
-        build_problem(dataset, settings.loss, settings.intercept and dataset.intercept),
+        build_problem(dataset, settings.loss, settings.intercept),
         settings.start,
         None,
     )
@@ -66,7 +67,7 @@ def _posed_problem(dataset: Dataset, settings: Settings) -> tuple[Problem, Array
 
 def _model(dataset: Dataset, settings: Settings, problem: Problem, outcome: Outcome, tuned: Tuned | None) -> Model:
     objective, targets = problem.objective, problem.targets
-    notes = list(dataset.notes)
+    notes = [*dataset.notes, *targets.notes]
     constant = tuple(problem.names[column] for column in problem.constant.nonzero()[0].tolist())
     if constant:
         notes.append(f"{'Constant' if problem.intercept else 'All zero'}, so given coefficient 0: {named(constant)}.")

@@ -1,4 +1,4 @@
-"""Checks the targets, weights and offsets, and settles the loss and the classes."""
+"""Checks the targets, weights and offsets, and finds the classes and the start."""
 
 from __future__ import annotations
 
@@ -12,19 +12,13 @@ import numpy as np
 from gradfit.engine.arrays import Array, namespace, to_host
 from gradfit.engine.blocks.block import Block
 from gradfit.engine.dataset import Dataset
-from gradfit.engine.losses import LOSSES, Logistic, LogLinkLoss, Loss, Poisson, Softmax, Squared
+from gradfit.engine.losses import Loss, Softmax
+from gradfit.engine.objective.loss_choice import TargetRange, chosen_loss, weighted_targets
 from gradfit.engine.sources.base import Source
 from gradfit.errors import InputError
-from gradfit.output.wording import alternatives, brief, nearest, option, option_name
+from gradfit.output.wording import alternatives, brief, option, option_name
 
 MAX_CLASSES = 10_000
-_CROSS_ENTROPY = "cross_entropy"  # the logistic loss for two classes, and softmax for more
-_LOSS_SYNONYMS = {
-    **dict.fromkeys(("mse", "mean_squared_error", "squared_error", "least_squares", "ols", "gaussian"), "squared"),
-    **dict.fromkeys(("binary_cross_entropy", "binary_crossentropy", "bce", "logit", "binomial"), "logistic"),
-    **dict.fromkeys(("categorical_cross_entropy", "categorical_crossentropy", "multinomial"), "softmax"),
-    **dict.fromkeys(("crossentropy", "log_loss", "logloss"), _CROSS_ENTROPY),
-}
 _SAFE_RANGE = 1e-140, 1e140  # squares of anything beyond would leave float64
 
 
@@ -43,92 +37,66 @@ class Targets:
     offset_size: float
     saturated: float
     start: Array
+    notes: tuple[str, ...] = ()
 
 
 def resolve_targets(dataset: Dataset, requested: str | Loss) -> Targets:
-    source, name = dataset.source, dataset.target
+    """``requested`` is a result of ``requested_loss``."""
+    source = dataset.source
     if not source.rows:
         raise InputError("There are no rows to fit.")
-    loss = None if requested == "auto" else named_loss(requested)
-    problems, (total, rows, y_sum, offset_sum, offset_size), ranges = source.reduce(
-        _inspect, loss, name, dataset.encoding is None
-    )
+    numbered = dataset.encoding is None
+    problems, (total, rows, y_sum, offset_sum, offset_size), ranges = source.reduce(_inspect, dataset.target, numbered)
     if problems:
         raise InputError(problems[0])
     if not 0 < total < np.inf:
         raise InputError("Every weight is 0, so there are no rows to fit." if total == 0 else "The weights overflow.")
     low, high = min(part[0] for part in ranges), max(part[1] for part in ranges)
-    two_valued = all(part[2] and {part[0], part[1]} <= {low, high} for part in ranges)
-    if loss is None:
-        loss = _automatic_loss(dataset, (low, high) if two_valued else None)
-        if loss.invalid(np.array([low])):
-            return resolve_targets(dataset, loss)  # to name the row
+    seen = TargetRange(rows, low, high, all(part[2] and {part[0], part[1]} <= {low, high} for part in ranges))
+    loss, notes = chosen_loss(dataset, requested, seen)
 
-    mean_offset = offset_sum / total
+    classes, saturated, mean_offset = None, 0.0, offset_sum / total
     if loss.classifies:
-        values = np.array(sorted({low, high})) if two_valued else _distinct_values(source, name)
-        if requested == _CROSS_ENTROPY and two_valued:
-            loss = Logistic()
-        loss, classes = _classes(dataset, loss, values)
+        values = np.array(sorted({low, high})) if seen.two_valued else _distinct_values(source, dataset.target)
+        classes = _classes(dataset, loss, values)
+        loss = loss.with_classes(len(classes))
         # Rows without weight may hold any target, and a kernel must never see one that isn't a code.
         if rows < source.rows or values.tolist() != list(range(len(values))):
             source = source.transform(_coded, values)
-        shares = source.reduce(_class_weights, len(values)) / total if isinstance(loss, Softmax) else None
-        mean = np.array([(y_sum / total - low) / (high - low)]) if shares is None else shares
-        return Targets(
-            source,
-            loss,
-            classes,
-            total,
-            rows,
-            offset_size / total,
-            0.0,
-            loss.link(mean.clip(1e-15, 1 - 1e-15)) - mean_offset,
-        )
+        if loss.is_multiclass:
+            mean = source.reduce(_class_weights, len(values)) / total
+        else:
+            mean = np.array([(y_sum / total - low) / (high - low)])
+        mean = mean.clip(1e-15, 1 - 1e-15)
+    else:
+        mean = np.array([y_sum / total])
+        _check_numbers(dataset, loss, seen)
+        if loss.saturated(mean) is not None:
+            saturated = source.reduce(_saturated_sum, loss) / total
+        if loss.has_log_link and offset_size:
+            mean_offset = float(np.logaddexp.reduce(source.reduce(_log_offset_sums))) - np.log(total)
+    start = loss.link(mean) - mean_offset
+    return Targets(source, loss, classes, total, rows, offset_size / total, saturated, start, notes)
 
+
+def _check_numbers(dataset: Dataset, loss: Loss, seen: TargetRange) -> None:
+    name = dataset.target
     if dataset.labels is not None and not all(isinstance(label, bool) for label in dataset.labels):
         raise InputError(
             f"The {loss.name} loss needs numbers, but {name!r} holds labels such as {dataset.labels[0]!r}."
         )
-    largest = max(abs(low), abs(high))
+    ends = np.array([seen.low, seen.high])
+    # A domain is an interval, so the two ends speak for every row that has weight.
+    if (outside := loss.invalid(ends)) is not None and (outside.any() or seen.rows < dataset.source.rows):
+        for problem in dataset.source.reduce(_outside_domain, loss, name, dataset.encoding is None):
+            raise InputError(problem)
+    largest = max(abs(seen.low), abs(seen.high))
     if largest and not _SAFE_RANGE[0] < largest < _SAFE_RANGE[1]:
         raise InputError(f"{name!r} reaches {largest:.3g}. Rescale it to between 1e-140 and 1e140.")
-    saturated = 0.0
-    if isinstance(loss, LogLinkLoss):
-        if high == 0:
-            raise InputError(f"{name!r} is 0 in every row, so the {loss.name} loss has nothing to fit.")
-        saturated, peaks = source.reduce(_log_link_sums, loss)
-        mean_offset = float(np.logaddexp.reduce(peaks)) - np.log(total)
-    return Targets(
-        source,
-        loss,
-        None,
-        total,
-        rows,
-        offset_size / total,
-        saturated / total,
-        loss.link(np.array([y_sum / total])) - mean_offset,
-    )
-
-
-def requested_loss(given: object) -> str | Loss:
-    """A loss, "auto", "cross_entropy" or a key of LOSSES, from any spelling of one."""
-    if isinstance(given, type) and issubclass(given, Loss):
-        return given()
-    if isinstance(given, Loss):
-        return given
-    name = given.strip().lower().replace("-", "_").replace(" ", "_") if isinstance(given, str) else ""
-    name = _LOSS_SYNONYMS.get(name, name)
-    if name not in LOSSES and name not in ("auto", _CROSS_ENTROPY):
-        raise InputError(f"Unknown loss {brief(given)}. {nearest(name, LOSSES)}Choose from: auto, {', '.join(LOSSES)}.")
-    return name
-
-
-def named_loss(requested: str | Loss) -> Loss:
-    """The loss that a result of ``requested_loss`` names. Cross-entropy is softmax until its classes are counted."""
-    return (
-        requested if isinstance(requested, Loss) else Softmax() if requested == _CROSS_ENTROPY else LOSSES[requested]()
-    )
+    if seen.low == seen.high:
+        with np.errstate(all="ignore"):
+            if not np.isfinite(loss.link(ends)).all():
+                raise InputError(f"{name!r} is {seen.low:g} in every row, so the {loss.name} loss has nothing to fit.")
 
 
 def with_positive(dataset: Dataset, positive: object) -> Dataset:
@@ -174,15 +142,7 @@ def _labels(dataset: Dataset, values: Array) -> tuple[Any, ...]:
     return tuple(int(value) if value.is_integer() else value for value in values.tolist())
 
 
-def _automatic_loss(dataset: Dataset, pair: tuple[float, float] | None) -> Loss:
-    if dataset.exposure:
-        return Poisson()
-    if dataset.labels is not None:
-        return Logistic() if pair else Softmax()
-    return Logistic() if pair and (set(pair) <= {0, 1} or set(pair) <= {-1, 1}) else Squared()
-
-
-def _classes(dataset: Dataset, loss: Loss, values: Array) -> tuple[Loss, tuple[Any, ...]]:
+def _classes(dataset: Dataset, loss: Loss, values: Array) -> tuple[Any, ...]:
     name, classes = dataset.target, _labels(dataset, values)
     if len(classes) == 1:
         raise InputError(
@@ -190,40 +150,47 @@ def _classes(dataset: Dataset, loss: Loss, values: Array) -> tuple[Loss, tuple[A
             + "".join(f"{note} " for note in dataset.notes if note.startswith("Dropped"))
             + f"For a number, ask for {option('loss', 'squared')}."
         )
-    if isinstance(loss, Softmax):
-        return Softmax(len(classes)), classes
-    if len(classes) > 2:
-        raise InputError(f'The {loss.name} loss needs two classes, but {name!r} has {len(classes)}. Use "softmax".')
-    return loss, classes
+    if len(classes) > 2 and not loss.is_multiclass:
+        counted = dataset.labels is None and loss.on_proportions is not None and bool(values[0] >= 0)
+        raise InputError(
+            f"The {loss.name} loss needs two classes, but {name!r} has {len(classes):,}. "
+            f"For more classes, use {option('loss', 'softmax')}."
+            + counted
+            * f" Proportions must lie between 0 and 1, and counts of successes need {option_name('trials')}."
+        )
+    return classes
 
 
-def _inspect(
-    block: Block, loss: Loss | None, name: str, numbered: bool
-) -> tuple[list[str], tuple[Any, ...], list[tuple[Any, ...]]]:
-    """(the first fault, sums, the range of the targets that have weight and whether they take only its two ends)."""
+def _first_fault(block: Block, values: Array, bad: Array | None, rule: str, numbered: bool) -> list[str]:
+    if bad is None or not bad.any():
+        return []
+    row = int(bad.argmax())
+    # A table's rows are renumbered when some are dropped, so a number would mislead.
+    place = f"row {block.first + row} (counting from 0)" if numbered else "a row"
+    return [f"{rule}, but {place} holds {float(values[row]):g}."]
+
+
+def _outside_domain(block: Block, loss: Loss, name: str, numbered: bool) -> list[str]:
+    rule = f"For the {loss.name} loss, the target {name!r} must be {loss.domain}"
+    return _first_fault(block, block.y, loss.invalid(block.y), rule, numbered)
+
+
+def _inspect(block: Block, name: str, numbered: bool) -> tuple[list[str], tuple[Any, ...], list[tuple[Any, ...]]]:
+    """(faults, sums, the range of the targets that have weight and whether they take only its two ends)."""
     y, weights, offset = block.y, block.weights, block.offset
-    checks = [(y, ~np.isfinite(y), f"The target {name!r} must be finite")]
-    if loss is not None:
-        checks.append((y, loss.invalid(y), f"For the {loss.name} loss, the target {name!r} must be {loss.domain}"))
+    faults = _first_fault(block, y, ~np.isfinite(y), f"The target {name!r} must be finite", numbered)
     if weights is not None:
-        checks.append((weights, ~((weights >= 0) & (weights < np.inf)), "Weights must be finite and 0 or more"))
+        bad = ~((weights >= 0) & (weights < np.inf))
+        faults += _first_fault(block, weights, bad, "Weights must be finite and 0 or more", numbered)
     if offset is not None:
-        checks.append((offset, ~np.isfinite(offset), "The offset must be finite"))
-    for values, bad, rule in checks:
-        if bad is not None and bad.any():
-            row = int(bad.argmax())
-            # A table's rows are renumbered when some are dropped, so a number would mislead.
-            place = f"row {block.first + row} (counting from 0)" if numbered else "a row"
-            return (
-                [f"{rule}, but {place} holds {float(values[row]):g}."],
-                (0,) * 5,
-                [],
-            )
+        faults += _first_fault(block, offset, ~np.isfinite(offset), "The offset must be finite", numbered)
+    if faults:
+        return faults, (0,) * 5, []
 
     def total(values: Array | None) -> float:
         return 0.0 if values is None else float(values.sum() if weights is None else values @ weights)
 
-    counted = y if weights is None else y[weights > 0]
+    counted = weighted_targets(block)
     weight = block.rows if weights is None else float(weights.sum())
     sums = weight, len(counted), total(y), total(offset), 0.0 if offset is None else total(abs(offset))
     if not len(counted):
@@ -242,7 +209,7 @@ def _distinct_values(source: Source, name: str) -> Array:
 
 
 def _distinct(block: Block) -> Array:
-    return to_host(np.unique(block.y if block.weights is None else block.y[block.weights > 0])[: MAX_CLASSES + 1])
+    return to_host(np.unique(weighted_targets(block))[: MAX_CLASSES + 1])
 
 
 def _coded(block: Block, values: Array) -> Block:
@@ -255,12 +222,15 @@ def _class_weights(block: Block, classes: int) -> Array:
     return to_host(np.bincount(codes, block.weights, minlength=classes))
 
 
-def _log_link_sums(block: Block, loss: Loss) -> tuple[float, list[float]]:
-    """Σ weight · saturated loss, and log Σ weight · exp(offset)."""
-    weights = namespace(block.y).ones(block.rows) if block.weights is None else block.weights
-    saturated = float(loss.saturated(block.y) @ weights)
-    if block.offset is None:
-        return saturated, [float(np.log(weights.sum()))]
-    logs = block.offset + np.log(weights)
+def _saturated_sum(block: Block, loss: Loss) -> float:
+    least = loss.saturated(block.y)
+    assert least is not None
+    return float(least.sum() if block.weights is None else least @ block.weights)
+
+
+def _log_offset_sums(block: Block) -> list[float]:
+    """log Σ weight · exp(offset), without overflow."""
+    assert block.offset is not None
+    logs = block.offset if block.weights is None else block.offset + np.log(block.weights)
     peak = float(logs.max())
-    return saturated, [peak + float(np.log(np.exp(logs - peak).sum())) if peak > -np.inf else peak]
+    return [peak + float(np.log(np.exp(logs - peak).sum())) if peak > -np.inf else peak]
