@@ -1,4 +1,6 @@
+import errno
 import inspect
+import json
 import os
 from dataclasses import fields
 from pathlib import Path
@@ -86,7 +88,10 @@ def test_flags_reach_the_optimizer(cli, monkeypatch, flags, expected):
         ("--loss tweedie --power 1.2 --no-intercept", {"loss": gradfit.Tweedie(power=1.2), "intercept": False}),
         ("--l1 0.5 --l2 2 --threads 1", {"l1": 0.5, "l2": 2}),
         ("--l2 auto --folds 3", {"l2": gradfit.Auto(folds=3)}),
-        ("--weights AGE --offset BP --exclude S1 --exclude S2,S3", {"weights": 1, "offset": 4, "exclude": [5, 6, 7]}),
+        (
+            "--loss squared --weights AGE --offset BP --exclude S1 --exclude S2,S3",
+            {"loss": "squared", "weights": 1, "offset": 4, "exclude": [5, 6, 7]},
+        ),
         ("--exposure AGE --na 101 --na 87 --missing mean", {"exposure": "AGE", "na": [101, 87], "missing": "mean"}),
     ],
 )
@@ -223,3 +228,24 @@ def test_help_and_version(cli):
     assert cli("--version").out == f"gradfit {gradfit.__version__}\n"
     assert "--scheduler" in cli("compare -h").out and cli("predict --help").code == 0
     assert (cli("").code, cli("fit").code, cli("fot").code) == (2, 2, 2) and "--target" in cli("fit").err
+
+
+def test_lists_can_be_typed_with_full_width_commas(cli):
+    words = "fit diabetes.csv --target Y --features BMI --na 101{0}none --optimizer sgd --start 1{0}2 --epochs 0 --json"
+    plain, wide = (json.loads(cli(words.format(comma)).out) for comma in ",，")
+    assert plain == wide and (wide["intercept"], wide["coef"]["BMI"]) == pytest.approx((1, 2))
+
+
+def test_an_output_that_cannot_be_opened_is_refused_before_the_data_is_read(cli, monkeypatch):
+    def held(path, *arguments, real=os.open):
+        if str(path).endswith("held.json"):
+            raise PermissionError(errno.EACCES, "Permission denied", path)
+        return real(path, *arguments)
+
+    Path("held.json").write_text("old")
+    before = sorted(os.listdir())
+    monkeypatch.setattr(os, "open", held)
+    for name, cause in (("held.json", "Excel"), ("n" * 300, "can't write"), ("new.json", "absent.csv")):
+        ending = cli(f"fit absent.csv --target y --save {name}")
+        assert ending.code == 2 and cause in ending.err
+    assert sorted(os.listdir()) == before and Path("held.json").read_text() == "old"

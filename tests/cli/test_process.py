@@ -102,3 +102,20 @@ def test_the_file_behind_standard_input_is_not_overwritten(cli):
     with open("diabetes.csv") as data:
         process = start("fit - --target Y --save diabetes.csv", stdin=data)
     assert "overwrite an input" in process.communicate()[1] and process.returncode == 2
+
+
+def test_windows_reports_a_closed_pipe_as_an_invalid_argument():
+    program = (
+        "import sys, gradfit.cli.app as app\n"
+        "def closed(arguments): sys.platform = 'win32'; raise OSError(22, 'Invalid argument')\n"
+        "app._dispatch = closed; sys.exit(app.run([]))"
+    )
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True)
+    assert (ended.returncode, ended.stderr) == (141, b"")
+
+
+def test_a_message_is_shown_once_where_both_streams_go_to_one_reader(cli):
+    words = "fit ten_points.csv --target y --optimizer gd --lr 0.001 --epochs 3"
+    together, _ = start(words, stderr=subprocess.STDOUT).communicate()
+    summary, warning = start(words).communicate()
+    assert together == summary and warning.startswith("Warning: ")

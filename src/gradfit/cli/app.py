@@ -13,7 +13,7 @@ from gradfit import __version__
 from gradfit.cli.compare import compare
 from gradfit.cli.fit import fit
 from gradfit.cli.predict import predict
-from gradfit.cli.terminal import BAD_INPUT, FAILED, tell
+from gradfit.cli.terminal import BAD_INPUT, FAILED, is_closed_pipe, tell
 from gradfit.errors import DivergedError, InputError
 from gradfit.output.wording import using_flags
 
@@ -39,13 +39,13 @@ def run(arguments: Sequence[str]) -> int:
             code = _dispatch(arguments)
         sys.stdout.flush()
         return code
-    except BrokenPipeError:
-        _discard_output()
-        return _CLOSED_PIPE
     except (InputError, DivergedError) as error:
         tell(f"Error: {error}")
         return BAD_INPUT
     except Exception as error:
+        if is_closed_pipe(error):
+            _discard_output()
+            return _CLOSED_PIPE
         if os.environ.get("GRADFIT_DEBUG"):
             raise
         tell(f"Error: {_explained(error)}")

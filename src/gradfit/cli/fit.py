@@ -10,7 +10,7 @@ from gradfit.cli import arguments, options
 from gradfit.cli.figures import Drawing
 from gradfit.cli.options import flag, switch
 from gradfit.cli.outputs import check_outputs
-from gradfit.cli.terminal import FAILED, Activity, shares_destination, tell
+from gradfit.cli.terminal import FAILED, Activity, is_closed_pipe, shares_destination, tell
 from gradfit.errors import WarningNote
 from gradfit.options import print_progress
 
@@ -67,7 +67,7 @@ def fit(save: str | None, json: bool, stderr: bool | None, **flags: Any) -> int:
         except Exception as fault:
             faults.append(fault)
     if faults:
-        raise min(faults, key=lambda fault: isinstance(fault, BrokenPipeError))
+        raise min(faults, key=is_closed_pipe)
     return FAILED if model.status == "diverged" or (model.status != "converged" and model.optimizer is None) else 0
 
 

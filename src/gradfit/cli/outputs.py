@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from gradfit.errors import InputError
+from gradfit.output.atomic import try_writing
 
 
 def check_outputs(outputs: Mapping[str, str | os.PathLike[str] | None], inputs: Sequence[str]) -> None:
@@ -26,8 +27,12 @@ def check_outputs(outputs: Mapping[str, str | os.PathLike[str] | None], inputs: 
             raise InputError(f"{flag}: the folder {folder!r} doesn't exist.")
         if os.path.exists(path) and any(os.path.samestat(os.stat(path), each) for each in _identities(inputs)):
             raise InputError(f"{flag} {name!r} would overwrite an input. Choose another name.")
-        if not os.access(folder, os.W_OK | os.X_OK) or (os.path.exists(path) and not os.access(path, os.W_OK)):
-            raise InputError(f"{flag}: no permission to write {name!r}.")
+        try:
+            try_writing(path)
+        except OSError as error:
+            held = isinstance(error, PermissionError) and os.path.exists(path)
+            advice = " If another program, such as Excel, has it open, close it." if held else ""
+            raise InputError(f"{flag}: can't write {name!r}. {error.strerror}.{advice}") from None
         if claimed.setdefault(path, flag) != flag:
             raise InputError(f"{claimed[path]} and {flag} both name {name!r}.")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import sys
 import threading
@@ -20,6 +21,12 @@ def tell(text: str) -> None:
     from gradfit.output.text import printable
 
     print("\n".join(map(printable, text.split("\n"))), file=sys.stderr, flush=True)
+
+
+def is_closed_pipe(error: Exception) -> bool:
+    """Whether the reader of our output has gone, as ``head`` does. Windows reports that as an invalid argument."""
+    invalid = isinstance(error, OSError) and error.errno == errno.EINVAL and error.filename is None
+    return isinstance(error, BrokenPipeError) or (invalid and sys.platform == "win32")
 
 
 def shares_destination(first: TextIO, second: TextIO) -> bool:

@@ -19,7 +19,7 @@ def replacing(path: str | os.PathLike[str], durable: bool = True) -> Iterator[Bi
             yield device
         return
     final = os.path.realpath(path)  # a link keeps pointing at the file
-    draft = os.path.join(os.path.dirname(final), f".gradfit-{os.urandom(6).hex()}.tmp")
+    draft = _draft_beside(final)
     try:
         with open(draft, "xb") as file:
             with suppress(FileNotFoundError):
@@ -36,3 +36,20 @@ def replacing(path: str | os.PathLike[str], durable: bool = True) -> Iterator[Bi
     finally:
         with suppress(OSError):
             os.unlink(draft)
+
+
+def try_writing(final: str) -> None:
+    """Raise the OSError that ``replacing`` would meet, and leave everything as it was.
+
+    Only trying tells: on Windows, permissions don't show that a name is forbidden or that Excel holds a file open.
+    """
+    new = final
+    if os.path.exists(final):
+        os.close(os.open(final, os.O_WRONLY))
+        new = _draft_beside(final)
+    os.close(os.open(new, os.O_WRONLY | os.O_CREAT | os.O_EXCL))
+    os.unlink(new)
+
+
+def _draft_beside(final: str) -> str:
+    return os.path.join(os.path.dirname(final), f".gradfit-{os.urandom(6).hex()}.tmp")
