@@ -184,3 +184,12 @@ def test_a_missing_scikit_learn_names_the_install_command():
         'pip install ".[sklearn]"'
         in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     )
+
+
+def test_the_empty_columns_of_a_hashed_matrix_are_named(tmp_path):
+    X = scipy.sparse.csr_array(([1.0, 2, 3, 5], [7, 7, 9, 9], range(5)), (4, 5000))
+    model = pickle.loads(pickle.dumps(Regressor().fit(X, [1.5, 2, 3, 4]))).model_
+    model.save(tmp_path / "model.json")
+    empty = tuple(f"x{column}" for column in range(5000) if column not in (7, 9))
+    assert model.constant == empty == gradfit.load(tmp_path / "model.json").constant
+    assert model.notes[0].endswith("'x13' and 4,986 more.")

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +22,8 @@ from gradfit.engine.textbook.reference import Solution
 from gradfit.model.result import Model, Training
 from gradfit.options import Settings
 from gradfit.output.wording import named
+
+_MOST_NAMES_MADE = 1000
 
 
 def solve(dataset: Dataset, settings: Settings) -> Model:
@@ -68,7 +72,7 @@ def _posed_problem(dataset: Dataset, settings: Settings) -> tuple[Problem, Array
 def _model(dataset: Dataset, settings: Settings, problem: Problem, outcome: Outcome, tuned: Tuned | None) -> Model:
     objective, targets = problem.objective, problem.targets
     notes = [*dataset.notes, *targets.notes]
-    constant = tuple(problem.names[column] for column in problem.constant.nonzero()[0].tolist())
+    constant: Any = _names_at(problem.names, problem.constant.nonzero()[0])
     if constant:
         notes.append(f"{'Constant' if problem.intercept else 'All zero'}, so given coefficient 0: {named(constant)}.")
     if outcome.aliased:
@@ -106,3 +110,31 @@ def _model(dataset: Dataset, settings: Settings, problem: Problem, outcome: Outc
 
 def _as_given(strengths: Array) -> float | Array:
     return float(strengths.max(initial=0.0)) if (strengths == strengths[:1]).all() else strengths
+
+
+def _names_at(names: Sequence[str], places: Array) -> Sequence[str]:
+    found = _NamesOnDemand(names, places)
+    return tuple(found) if len(places) <= _MOST_NAMES_MADE else found
+
+
+class _NamesOnDemand(Sequence[str]):
+    """Most columns of a hashed matrix are empty, and naming them all would take longer than the fit."""
+
+    def __init__(self, names: Sequence[str], places: Array) -> None:
+        self._names, self._places = names, places
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, index: Any) -> Any:
+        found = self._places[index]
+        return _NamesOnDemand(self._names, found) if isinstance(index, slice) else self._names[found]
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self._names.__getitem__, self._places.tolist())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, tuple | _NamesOnDemand) and tuple(self) == tuple(other)
+
+    def __repr__(self) -> str:
+        return f"<{named(self)}>"

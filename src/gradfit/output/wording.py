@@ -68,8 +68,10 @@ def alternatives(items: Sequence[str]) -> str:
 
 def named(names: Sequence[str]) -> str:
     """Users' names within a sentence: 'a', 'b' and 'c'."""
-    quoted, rest = [*map(shown, names[:_MOST_LISTED])], names[_MOST_LISTED:]
-    return listed([*quoted, *rest] if rest else [*quoted[:-2], " and ".join(quoted[-2:])])
+    quoted, rest = [*map(shown, names[:_MOST_LISTED])], len(names) - _MOST_LISTED
+    return (
+        f"{', '.join(quoted)} and {rest:,} more" if rest > 0 else ", ".join([*quoted[:-2], " and ".join(quoted[-2:])])
+    )
 
 
 def counted(count: int, noun: str) -> str:
