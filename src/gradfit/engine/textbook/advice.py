@@ -10,6 +10,7 @@ from gradfit.engine.arrays import Array
 from gradfit.engine.rules import Rule
 from gradfit.output.wording import option, option_name
 
+VERY_CLOSE = "That is very close, and fine for most uses."
 TAIL = 20  # the last steps, or the last epochs, that show how a run ended
 _SMALL_RATE = 0.1  # of the largest stable rate; below this a larger rate would gain a factor of five
 

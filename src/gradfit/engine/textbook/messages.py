@@ -8,7 +8,7 @@ from gradfit.engine.arrays import Array
 from gradfit.engine.blocks.tile import Scaling
 from gradfit.engine.objective.problem import Problem
 from gradfit.engine.rules import Rule
-from gradfit.engine.textbook.advice import TAIL, advice, rate_text, told_apart
+from gradfit.engine.textbook.advice import TAIL, VERY_CLOSE, advice, rate_text, told_apart
 from gradfit.engine.textbook.monitor import Ending
 from gradfit.engine.textbook.rates import batch_noise
 from gradfit.engine.textbook.spectrum import Spectrum
@@ -46,7 +46,7 @@ def unfinished(
     sentences = [
         f"Stopped {reason}, after {counted(ending.step, 'step')}. The loss{penalised} is {loss}.",
         f"The lowest possible is {'at most ' * (gap is None)}{least}.",
-        "That is very close, and fine for most uses." * (gap is not None and gap <= CLOSE_GAP),
+        VERY_CLOSE * (gap is not None and gap <= CLOSE_GAP),
     ]
     stable = None
     if spectrum is not None and 0 < spectrum.steepest[0] < np.inf:
