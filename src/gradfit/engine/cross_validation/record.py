@@ -15,7 +15,7 @@ class Validation:
     loss_stderr:  (grid,) its standard error, from the differences between the folds.
     path:         (grid, outputs, 1 + columns) [intercept, *coef] in the data's units, averaged over the folds.
     spreads:      (columns,) each column's standard deviation.
-    chosen:       the index of the strength with the least loss.
+    chosen:       the index of the strength taken: that with the least loss, unless the rule was "1se".
     """
 
     penalty: Literal["l1", "l2"]
