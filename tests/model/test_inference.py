@@ -11,7 +11,7 @@ import scipy.stats
 import statsmodels.api as sm
 
 import gradfit
-from gradfit.model.distributions import critical_value, two_sided_tail
+from gradfit.model.inference.distributions import critical_value, two_sided_tail
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(300, 3)) * [1, 100, 0.01] + [0, 1000, 0]
@@ -25,6 +25,7 @@ CASES = {
     "gamma": (RNG.gamma(2, np.exp(SCORE)), sm.families.Gamma(sm.families.links.Log())),
     "tweedie": (RNG.poisson(np.exp(SCORE)) * RNG.gamma(2, size=len(X)), sm.families.Tweedie(var_power=1.5)),
 }
+NOISY = "gamma", "tweedie"  # statsmodels' sandwich for these differs from R's, which test_against_r.py checks
 Y = CASES["squared"][0]
 
 
@@ -33,9 +34,9 @@ def reference(loss, rows=slice(None), robust=False, **weights):
     design = sm.add_constant(X[rows])
     if loss == "squared":
         wls = sm.WLS(y[rows] - OFFSET[rows], design, weights.get("var_weights", 1.0))
-        return wls.fit(cov_type="HC1" if robust else "nonrobust")
+        return wls.fit(cov_type="HC1" if robust else "nonrobust", use_t=True)
     glm = sm.GLM(y[rows], design, family, offset=OFFSET[rows], **weights)
-    return glm.fit(tol=1e-12, tol_criterion="params", cov_type="HC0" if robust else "nonrobust")
+    return glm.fit(tol=1e-12, tol_criterion="params", cov_type="HC0" if robust else "nonrobust", use_t=loss in NOISY)
 
 
 def assert_matches(model, expected):
@@ -44,18 +45,30 @@ def assert_matches(model, expected):
     np.testing.assert_allclose(model.intervals(0.9), expected.conf_int(0.1), rtol=1e-5)
 
 
-@pytest.mark.parametrize("robust", [False, True])
-@pytest.mark.parametrize("loss", CASES)
+@pytest.mark.parametrize(
+    ("loss", "robust"), [(loss, robust) for loss in CASES for robust in (False, True) if not (robust and loss in NOISY)]
+)
 class TestAgainstStatsmodels:
     def test_without_weights(self, loss, robust):
-        model = gradfit.fit(X, CASES[loss][0], loss=loss, offset=OFFSET, robust=robust)
+        model = gradfit.fit(
+            X, CASES[loss][0], loss=loss, offset=OFFSET, robust=robust, dispersion=None if loss != "poisson" else 1
+        )
         assert_matches(model, reference(loss, robust=robust))
         assert "Weights" not in model.stderr_note
 
     def test_frequencies_are_repeated_rows(self, loss, robust):
-        model = gradfit.fit(X, CASES[loss][0], loss=loss, offset=OFFSET, robust=robust, weights=COUNTS)
+        model = gradfit.fit(
+            X,
+            CASES[loss][0],
+            loss=loss,
+            offset=OFFSET,
+            robust=robust,
+            weights=COUNTS,
+            weight_kind="frequency",
+            dispersion=None if loss != "poisson" else 1,
+        )
         assert_matches(model, reference(loss, np.repeat(np.arange(len(X)), COUNTS.astype(int)), robust))
-        assert "repeated rows" in model.summary()
+        assert "repeated rows" in model.stderr_note
 
     def test_precisions(self, loss, robust):
         model = gradfit.fit(
@@ -137,7 +150,7 @@ def test_errors_follow_the_units(unit):
         (X, Y, {"optimizer": gradfit.GD(lr=50)}, "diverged"),
         (X[:, [0, 0]], Y, {"optimizer": gradfit.GD()}, "'x1' can't be told"),
         (X[:4], Y[:4], {}, "no more rows than coefficients"),
-        (X, Y, {"weights": np.full(len(X), 1 / len(X))}, 'weight_kind="precision"'),
+        (X, Y, {"weights": np.full(len(X), 1 / len(X)), "weight_kind": "frequency"}, 'weight_kind="precision"'),
         (scipy.sparse.eye_array(3001), np.arange(3001.0), {"intercept": False}, "limit is 3,000"),
     ],
 )
@@ -155,7 +168,7 @@ def test_a_converged_textbook_run_has_errors():
 
 
 def test_errors_are_those_of_the_optimum_not_of_a_point_near_it():
-    model = gradfit.fit(X, CASES["poisson"][0], loss="poisson", offset=OFFSET)
+    model = gradfit.fit(X, CASES["poisson"][0], loss="poisson", offset=OFFSET, dispersion=1)
     near = model.parameters + np.array([1e-4, 1e-4, 0, 0])
     value = model.training.problem.objective.values_in_data_units(near[None])[0]
     value += model.training.problem.targets.saturated
@@ -182,7 +195,7 @@ def test_errors_are_lazy_and_never_come_from_changed_rows(tmp_path):
         (
             "beMTPL97.parquet",
             "nclaims",
-            {"features": "coverage,ageph,sex,bm,power,agec,fuel,use", "exposure": "expo"},
+            {"features": "coverage,ageph,sex,bm,power,agec,fuel,use", "exposure": "expo", "dispersion": 1},
             sm.families.Poisson(),
         ),
     ],

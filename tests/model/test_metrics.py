@@ -63,10 +63,13 @@ def test_deviance_is_measured_from_a_constant_rate(loss, family):
     exposure = rng.uniform(0.1, 5, 600)
     y = rng.poisson(exposure * np.exp(SCORE / 2)) + 0.1 * (loss == "gamma")
     model = gradfit.fit(X, y, loss=loss, exposure=exposure)
-    full, null = (sm.GLM(y, each, family, exposure=exposure).fit(tol=1e-12) for each in (sm.add_constant(X), y * 0 + 1))
+    # Tweedie's is the pure-premium model: a rate, weighted by the exposure.
+    y, amounts = (y / exposure, {"var_weights": exposure}) if loss == "tweedie" else (y, {"exposure": exposure})
+    full, null = (sm.GLM(y, each, family, **amounts).fit(tol=1e-12) for each in (sm.add_constant(X), y * 0 + 1))
     assert model.metrics["deviance_explained"] == pytest.approx(1 - full.deviance / null.deviance, rel=1e-8)
-    assert model.metrics["mean_deviance"] == pytest.approx(full.deviance / 600, rel=1e-8)
-    assert model.metrics["mae"] == pytest.approx(abs(y - full.fittedvalues).mean(), rel=1e-6)
+    assert model.metrics["mean_deviance"] == pytest.approx(full.deviance / full.model.var_weights.sum(), rel=1e-8)
+    mae = np.average(abs(y - full.fittedvalues), weights=full.model.var_weights)
+    assert model.metrics["mae"] == pytest.approx(mae, rel=1e-6)
 
 
 @pytest.mark.parametrize("labels", [["a", "b", "c", "new"], [10, 20, 30, 25]])

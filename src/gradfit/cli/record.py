@@ -16,7 +16,7 @@ def as_json(model: Model) -> str:
         if values is None:
             return None
         intercept, *rest = (values if len(model.parameters) == 1 else values.swapaxes(0, 1)).tolist()
-        return {"intercept": intercept, "coef": dict(zip(model.column_names, rest, strict=True))}
+        return {"intercept": intercept, "coef": dict(zip(model.names, rest, strict=True))}
 
     rule, held_out = model.optimizer, model.measured[1]
     return strict_json(
@@ -37,11 +37,12 @@ def as_json(model: Model) -> str:
             "l1": model.l1,
             "l2": model.l2,
             "intercept": model.intercept,
-            "coef": dict(zip(model.column_names, model.coef.T.tolist(), strict=True)),
+            "coef": dict(zip(model.names, model.coef.T.tolist(), strict=True)),
             "stderr": by_name(model.stderr),
             "pvalues": by_name(model.pvalues),
             "intervals": by_name(model.intervals()),
             "stderr_note": model.stderr_note,
+            **{key: getattr(model, key) for key in ("deviance", "dispersion", "log_likelihood", "aic")},
             "metrics": model.metrics,
             "test_rows": held_out and held_out.rows,
             "test_metrics": model.test_metrics,

@@ -76,6 +76,7 @@ def measure(model: Model) -> tuple[Metrics | None, Metrics | None]:
     training = model.training
     if training is None or model.status == "diverged":
         return None, None
+    training.require_unchanged()
     objective = training.problem.objective
 
     def on(rows: Objective, scorer: _Scorer) -> Metrics:

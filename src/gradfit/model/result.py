@@ -12,20 +12,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gradfit.engine.arrays import Array
-from gradfit.engine.dataset import Dataset
+from gradfit.engine.dataset import TermColumns
 from gradfit.engine.history import History
 from gradfit.engine.losses import Loss
-from gradfit.engine.objective.problem import Problem
-from gradfit.engine.outcome import Outcome
 from gradfit.engine.rules import Rule
 from gradfit.engine.sources.cluster import is_dask
 from gradfit.engine.status import Status
 from gradfit.errors import InputError
 from gradfit.model import scores
-from gradfit.model.inference import Errors, errors_are_cheap, standard_errors
+from gradfit.model.inference import Errors, Likelihood, errors_are_cheap, likelihood, standard_errors
 from gradfit.model.metrics import Metrics, measure
 from gradfit.model.prediction import predictions
+from gradfit.model.statistics import Statistics
 from gradfit.model.summary import headline, outline, summary
+from gradfit.model.training import Training
 
 if TYPE_CHECKING:
     from gradfit.engine.cross_validation.record import Validation
@@ -33,47 +33,10 @@ if TYPE_CHECKING:
 _NOTEBOOK_ROWS = 12
 
 
-@dataclass(frozen=True, eq=False)
-class Training:
-    """The link back to the data, for what is computed only when asked for. It is never saved.
-
-    ``optimum`` is (outputs, 1 + columns) in the data's units. ``dataset`` holds the targets as they were given, and
-    ``problem`` holds them as class codes.
-    """
-
-    problem: Problem
-    outcome: Outcome
-    dataset: Dataset
-
-    @cached_property
-    def judged(self) -> Outcome:
-        """The outcome beside the optimum, which a short textbook run leaves to be found here."""
-        return self.outcome.judge() if self.outcome.judge else self.outcome
-
-    @property
-    def optimum(self) -> Array:
-        return self.judged.optimum
-
-    @property
-    def optimum_objective(self) -> float:
-        return self.judged.optimum_objective
-
-    def require_unchanged(self) -> None:
-        self.problem.require_unchanged(self.outcome.optimum, self.outcome.optimum_objective)
-
-
-@dataclass(frozen=True, eq=False)
-class Statistics:
-    """What a model keeps of its data once it is parted from it."""
-
-    errors: Errors
-    training: Metrics | None
-    held_out: Metrics | None
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """A fitted linear model. ``parameters`` is (outputs, 1 + columns): [intercept, *coef] in the data's units.
+    """A fitted linear model. ``parameters`` is (outputs, 1 + columns): [intercept, *coef] in the data's units, and
+    then the effects of any absorbed categories. ``column_names`` names all those columns.
 
     Standard errors and metrics are computed from the training rows when first asked for. ``offset`` and ``exposure``
     say whether the fit had one, and so whether predicting needs one. ``known_message`` and ``known_gap`` are what the
@@ -96,13 +59,13 @@ class Model:
     rows: int
     history: History
     optimizer: Rule | None
-    constant: tuple[str, ...]
+    constant: Sequence[str]
     aliased: tuple[str, ...]
     escaping: tuple[str, ...]
     notes: tuple[str, ...]
     offset: bool
     exposure: bool
-    weight_kind: str
+    weight_kind: str | None
     robust: bool
     encoding: Any
     training: Training | None
@@ -119,7 +82,13 @@ class Model:
 
     @cached_property
     def names(self) -> list[str]:
-        return list(self.column_names)
+        """One for each of ``coef``."""
+        return list(self.column_names[: self.coef.shape[-1]])
+
+    @property
+    def terms(self) -> tuple[TermColumns, ...]:
+        """Which columns each term of a table became. A model of an array has none."""
+        return getattr(self.encoding, "layout", self.training.dataset.terms if self.training else ())
 
     @property
     def gap(self) -> float:
@@ -141,7 +110,7 @@ class Model:
     @property
     def coef(self) -> Array:
         """(columns,), or (classes, columns) for softmax."""
-        return self._row[..., 1:]
+        return self.estimates[..., 1:]
 
     @property
     def intercept(self) -> float | Array:
@@ -153,8 +122,28 @@ class Model:
         return self.classes[1] if self.classes and len(self.parameters) == 1 else None
 
     @property
-    def _row(self) -> Array:
-        return self.parameters[0] if len(self.parameters) == 1 else self.parameters
+    def estimates(self) -> Array:
+        """[intercept, *coef], or such a row for each class of softmax."""
+        end = next((1 + term.columns.start for term in self.terms if term.absorbed), None)
+        return self.parameters[0, :end] if len(self.parameters) == 1 else self.parameters[:, :end]
+
+    @property
+    def fixed_effects(self) -> dict[str, dict[str, float]]:
+        """For each absorbed term, its levels' effects. Only the differences within a term mean anything."""
+        return {
+            term.name: {
+                name.removeprefix(f"{term.name}="): effect
+                for name, effect in zip(
+                    self.column_names[term.columns], self.parameters[0, 1:][term.columns].tolist(), strict=True
+                )
+            }
+            for term in self.terms
+            if term.absorbed
+        }
+
+    @property
+    def is_penalised(self) -> bool:
+        return bool(np.any(self.l1) or np.any(self.l2))
 
     def predict(self, data: Any, *, offset: Any = None, exposure: Any = None, **read_options: Any) -> Array:
         """Labels for a classifier, and otherwise the mean.
@@ -196,7 +185,7 @@ class Model:
 
     @property
     def stderr(self) -> Array | None:
-        """Shaped like a row of the path, with NaN for what wasn't estimated. If None, ``stderr_note`` says why."""
+        """Shaped like ``estimates``, with NaN for what wasn't estimated. If None, ``stderr_note`` says why."""
         return self.errors.stderr
 
     @property
@@ -207,20 +196,54 @@ class Model:
     @property
     def pvalues(self) -> Array | None:
         """Two-sided, for each parameter being 0. Shaped like ``stderr``."""
-        return self.errors.pvalues(self._row)
+        return self.errors.pvalues(self.estimates)
 
     def intervals(self, level: float = 0.95) -> Array | None:
         """Confidence intervals, shaped like ``stderr`` with a last axis of (low, high)."""
-        return self.errors.intervals(self._row, level)
+        return self.errors.intervals(self.estimates, level)
+
+    @property
+    def covariance(self) -> Array | None:
+        """Of ``estimates``, flattened, with NaN for what wasn't estimated. If None, ``stderr_note`` says why."""
+        return self.errors.matrix()
+
+    def table(self, exponentiate: bool = False, level: float = 0.95) -> Any:
+        """A data frame with a row for each coefficient and each reference level.
+
+        ``exponentiate`` turns the estimates and intervals into odds ratios or relativities.
+        """
+        from gradfit.model.table import coefficient_columns, data_frame
+
+        return data_frame(coefficient_columns(self, exponentiate, level))
+
+    @cached_property
+    def likelihood(self) -> Likelihood | None:
+        """None if the loss isn't a likelihood, or if the run diverged."""
+        return self.statistics.likelihood if self.statistics else likelihood(self)
+
+    @property
+    def deviance(self) -> float | None:
+        """Twice the summed loss above that of a perfect fit. For squared loss, the residual sum of squares."""
+        return self.likelihood.deviance if self.likelihood else None
+
+    @property
+    def dispersion(self) -> float | None:
+        """The factor in a row's variance that classical standard errors use."""
+        return self.likelihood.dispersion if self.likelihood else None
+
+    @property
+    def log_likelihood(self) -> float | None:
+        return self.likelihood.log_likelihood if self.likelihood else None
+
+    @property
+    def aic(self) -> float | None:
+        """Akaike's information criterion. Of two models of the same rows, the one with less predicts better."""
+        return self.likelihood.aic if self.likelihood else None
 
     @cached_property
     def measured(self) -> tuple[Metrics | None, Metrics | None]:
         """The metrics of the training rows and of the held-out rows."""
-        if self.statistics:
-            return self.statistics.training, self.statistics.held_out
-        if self.training and self.status != "diverged":
-            self.training.require_unchanged()
-        return measure(self)
+        return (self.statistics.training, self.statistics.held_out) if self.statistics else measure(self)
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -253,15 +276,16 @@ class Model:
             stderr = "errors" in vars(self) or errors_are_cheap(self.training.problem)
         # Rows that have changed or gone are no reason to lose the model too.
         notes = self.notes
-        try:
-            errors = self.errors if stderr else standard_errors(self, wanted=False)
-        except InputError as error:
-            errors = Errors(None, f"No standard errors. {error}")
-        try:
-            measured = self.measured
-        except InputError as error:
-            measured, notes = (None, None), (*notes, f"No metrics. {error}")
-        return replace(self.without_rows(), statistics=Statistics(errors, *measured), notes=notes)
+        with self.training.checked_once():
+            try:
+                errors = self.errors if stderr else standard_errors(self, wanted=False)
+            except InputError as error:
+                errors = Errors(None, f"No standard errors. {error}")
+            try:
+                statistics = Statistics(errors, *self.measured, self.likelihood)
+            except InputError as error:
+                statistics, notes = Statistics(errors, None, None), (*notes, f"No metrics. {error}")
+        return replace(self.without_rows(), statistics=statistics, notes=notes)
 
     def without_rows(self) -> Model:
         """A copy that lets go of the training rows, and has no statistics of them."""

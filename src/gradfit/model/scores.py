@@ -9,7 +9,7 @@ import numpy as np
 
 from gradfit.engine.arrays import Array, namespace, to_host
 from gradfit.engine.blocks.block import Block
-from gradfit.engine.losses import Logistic, Loss, Softmax
+from gradfit.engine.losses import Loss
 from gradfit.engine.objective.column_statistics import FiniteCheck
 from gradfit.engine.sources.memory import MemorySource
 from gradfit.engine.sources.threads import ordered_map, single_threaded_blas
@@ -85,15 +85,3 @@ def known_codes(z: Array) -> Array:
 def labels(classes: tuple[Any, ...], codes: Array) -> Array:
     """With None for the code −1."""
     return (np.array([*classes, None], object) if codes.min(initial=0) < 0 else np.array(classes))[codes]
-
-
-def gives_probabilities(loss: Loss) -> bool:
-    return loss.gives_probabilities
-
-
-def probabilities(z: Array) -> Array:
-    return (Softmax(len(z)) if len(z) > 1 else Logistic()).probabilities(z)
-
-
-def log_probabilities(z: Array) -> Array:
-    return (Softmax(len(z)) if len(z) > 1 else Logistic()).log_probabilities(z)

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import math
 import textwrap
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gradfit.engine.arrays import Array
+from gradfit.engine.dataset import TermColumns
 from gradfit.model.metrics import TITLES
+from gradfit.model.table import shows_intercept
 from gradfit.output.text import aligned, printable
 from gradfit.output.wording import counted, in_flags, listed, shown
 
@@ -17,6 +21,7 @@ if TYPE_CHECKING:
     from gradfit.model.result import Model
 
 _LINE = 100
+_KEPT_IN_FOLD = 5, 0  # the rows left of a folded term, and then if that isn't enough
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ class _Text(str):
 
 
 def headline(model: Model) -> str:
-    size = f"{counted(model.rows, 'row')}, {counted(len(model.column_names), 'column')}"
+    size = f"{counted(model.rows, 'row')}, {counted(model.coef.shape[-1], 'column')}"
     return f"{shown(model.target)}, {_loss(model)}, {size}, {model.status}"
 
 
@@ -53,17 +58,18 @@ def summary(model: Model, max_rows: int | None) -> str:
 
 def outline(model: Model, max_rows: int | None) -> Outline:
     model = model.detached()
-    size = f"{counted(model.rows, 'row')} and {counted(len(model.column_names), 'column')}"
+    size = f"{counted(model.rows, 'row')} and {counted(model.coef.shape[-1], 'column')}"
     work = f"objective {model.objective:.10g} after {model.passes:,.1f} passes".replace(".0 passes", " passes")
     facts = [
         ("Model", f"{shown(model.target)} on {size}, {_loss(model)}"),
+        *([("Absorbed", absorbed)] if (absorbed := _absorbed(model)) else []),
         *([("Penalty", penalty)] if (penalty := _penalty(model)) else []),
         *([("Optimizer", _optimizer(model))] if model.optimizer else []),
         ("Status", f"{model.status}, {work}"),
         *([("", model.message)] if model.status != "converged" else []),
     ]
     table, remarks = _coefficients(model, max_rows)
-    notes = [*remarks, model.stderr_note, *model.notes]
+    notes = [*remarks, model.stderr_note, *_likelihood(model), *model.notes]
     if (held_out := model.measured[1]) and held_out.unscored:
         notes.append(f"Not scored: {counted(held_out.unscored, 'held-out row')} whose target the model can't have.")
     return Outline(facts, table, _metrics(model), notes)
@@ -76,6 +82,22 @@ def _loss(model: Model) -> str:
         return f"{text} over the classes {listed([*map(repr, model.classes)])}"
     text += "".join(f" with {name} {value:.6g}" for name, value in asdict(model.loss_function).items())
     return f"{text}, positive class {model.positive_class!r}" if model.classes else text
+
+
+def _absorbed(model: Model) -> str:
+    sizes = [(term.name, term.columns.stop - term.columns.start) for term in model.terms if term.absorbed]
+    return ", ".join(f"{shown(name)} ({counted(size, 'group')})" for name, size in sizes)
+
+
+def _likelihood(model: Model) -> list[str]:
+    """Left out for a textbook optimizer, whose user is watching the loss."""
+    found = model.likelihood
+    if found is None or model.stderr is None or model.optimizer:
+        return []
+    text = f"Deviance {number_text(found.deviance, 7)} on {found.freedom:,.10g} degrees of freedom"
+    if found.aic is None or found.log_likelihood is None:
+        return [f"{text}."]
+    return [f"{text}; log-likelihood {number_text(found.log_likelihood, 7)}; AIC {number_text(found.aic, 7)}."]
 
 
 def _penalty(model: Model) -> str:
@@ -101,33 +123,56 @@ def _optimizer(model: Model) -> str:
 
 def _coefficients(model: Model, max_rows: int | None) -> tuple[list[list[str]], list[str]]:
     """The table's cells, and what there is to say about it."""
-    parameters, remarks = model.parameters, []
+    parameters, remarks = np.atleast_2d(model.estimates), []
     listable = np.ones(parameters.shape, bool)
-    listable[:, 0] = model.has_intercept
+    listable[:, 0] = shows_intercept(model)
+    folded: dict[int, TermColumns] = {}
     if max_rows is not None and (total := np.count_nonzero(listable)) > max_rows:
         listable[:, 1:] = parameters[:, 1:] != 0
         nonzero = np.count_nonzero(listable)
-        which = f"The {nonzero:,}" if nonzero <= max_rows else f"The first {max_rows:,} of the {nonzero:,}"
-        whole = "--json" if in_flags.get() else "model.coef"
+        folded = _fold(listable, model.terms, max_rows)
+        count = sum(column not in folded for column in np.argwhere(listable)[:max_rows, 1].tolist())
+        which = (
+            f"The {nonzero:,}" if count == nonzero else f"{'' if folded else 'The first '}{count:,} of the {nonzero:,}"
+        )
+        whole = "--table" if in_flags.get() else "model.table()"
         remarks.append(f"{which} nonzero coefficients are shown, out of {total:,}. {whole} has them all.")
     columns = {"coef": parameters}
     stderr, pvalues, intervals = model.stderr, model.pvalues, model.intervals()
     if stderr is not None and pvalues is not None and intervals is not None:
         columns |= {"std err": stderr, "p-value": pvalues}
         columns |= {"95% low": intervals[..., 0], "95% high": intervals[..., 1]}
-    forms = {"std err": _brief, "p-value": _probability}
-    cells = [(values.reshape(parameters.shape), forms.get(title, _number)) for title, values in columns.items()]
+    forms = {"std err": _brief, "p-value": probability_text}
+    cells = [(values.reshape(parameters.shape), forms.get(title, number_text)) for title, values in columns.items()]
 
     rows, several, last = [["", *columns]], len(parameters) > 1, None
     for output, column in np.argwhere(listable)[:max_rows].tolist():
         if several and output != last and model.classes:
             rows.append([f"class {model.classes[output]!r}"] + [""] * len(columns))
             last = output
+        if term := folded.get(column):
+            size = counted(term.columns.stop + 1 - column, "level" if term.categories else "column")
+            rows.append([f"{'  ' * several}{term.name}: {size} not shown"] + [""] * len(columns))
+            continue
         name = "  " * several + (model.column_names[column - 1] if column else "(intercept)")
         rows.append([name, *(form(values[output, column]) for values, form in cells)])
     if several and not np.any(model.l1) and not model.optimizer:
         remarks.append("Each coefficient is measured from its mean over the classes.")
     return rows, remarks
+
+
+def _fold(listable: Array, terms: Sequence[TermColumns], max_rows: int) -> dict[int, TermColumns]:
+    """Cut the longest terms short until the rows fit. Gives each such term by the column that stands for its rest."""
+    places: dict[str, int] = {}
+    for kept in _KEPT_IN_FOLD:
+        parts = [(term, listable[:, 1:][:, term.columns]) for term in terms if not term.absorbed]
+        for term, part in sorted(parts, key=lambda pair: -np.count_nonzero(pair[1])):
+            used = np.flatnonzero(part.any(axis=0))
+            if np.count_nonzero(listable) > max_rows and len(used) > kept + 1:
+                part[:, used[kept] :] = False
+                part[:, used[kept]] = True
+                places[term.name] = 1 + term.columns.start + int(used[kept])
+    return {places[term.name]: term for term in terms if term.name in places}
 
 
 def _metrics(model: Model) -> list[list[str]]:
@@ -141,17 +186,17 @@ def _metrics(model: Model) -> list[list[str]]:
     return rows
 
 
-def _number(value: float, digits: int = 6) -> str:
+def number_text(value: float, digits: int = 6) -> str:
     if math.isnan(value):
         return "-"
     return f"{value:.0f}" if 10**digits - 1 <= abs(value) < 1e10 else f"{value + 0.0:.{digits}g}"
 
 
 def _brief(value: float) -> str:
-    return _number(value, 4)
+    return number_text(value, 4)
 
 
-def _probability(value: float) -> str:
+def probability_text(value: float) -> str:
     if math.isnan(value):
         return "-"
     return f"{value:.3f}" if value >= 1e-3 else f"{value:.1e}" if value >= 1e-300 else "<1e-300"

@@ -46,3 +46,9 @@ def _beta_fraction(x: float, a: float, b: float) -> float:
         if index % 2 and abs(upper * lower - 1) < 1e-15:
             break
     return value
+
+
+def chi_squared_deviate(statistic: float, freedom: float) -> float:
+    """The normal deviate that has about the same upper tail, by Wilson and Hilferty's cube root."""
+    variance = 2 / (9 * freedom)
+    return (math.cbrt(statistic / freedom) - 1 + variance) / math.sqrt(variance)
