@@ -34,9 +34,7 @@ def test_the_command_line_help_loads_no_numpy():
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(
-    "name", sorted(OPTIONS.keys() - {"callback", "scheduler", "cluster", "trials", "groups", "time"})
-)
+@pytest.mark.parametrize("name", sorted(OPTIONS.keys() - {"callback", "scheduler"}))
 def test_a_value_of_any_type_is_used_or_refused_with_an_input_error(name):
     refused = 0
     for value in (object(), len, -1.5, float("nan"), "", b"a", [None], [[1]], {1: []}, {2}, 2j, np.eye(2), True):
@@ -60,6 +58,8 @@ def test_a_value_of_any_type_is_used_or_refused_with_an_input_error(name):
         ({"random_state": 1}, "Did you mean 'seed'"),
         ({"loss": "poison"}, "Did you mean 'poisson'"),
         ({"optimizer": "adamm"}, "Did you mean 'adam'"),
+        ({"groups": Y > 0}, "needs holdout or an automatic penalty"),
+        ({"time": Y, "l2": gradfit.Auto(groups=Y > 0)}, "not by both"),
         ({"lr": 0.01}, r"optimizer=gradfit.GD\(lr=0.01\)"),
         ({"learning_rate": 0.1, "max_iter": 5, "optimizer": "ADAM"}, r"optimizer=gradfit.Adam\(lr=0.1, epochs=5\)"),
         ({"beta": 0.5, "lr": 1}, r"optimizer=gradfit.Momentum\(beta=0.5, lr=1\)"),
@@ -77,3 +77,11 @@ def test_names_that_courses_use_are_understood():
     assert gradfit.fit(X, Y > 0, loss="MSE").loss == "squared"
     assert gradfit.fit(X, Y > 0, loss="cross_entropy").loss == "logistic"
     assert gradfit.fit(X, np.digitize(Y, [-1, 1]), loss="cross-entropy").loss == "softmax"
+
+
+def test_the_groups_of_an_automatic_penalty_reach_the_folds():
+    groups = np.arange(60) // 6
+    grouped = gradfit.fit(X, Y, l2="auto", groups=groups)
+    assert grouped.l2 == pytest.approx(gradfit.fit(X, Y, l2=gradfit.Auto(groups=groups)).l2)
+    assert grouped.coef == pytest.approx(gradfit.Regressor(alpha=gradfit.Auto(groups=groups)).fit(X, Y).coef_)
+    assert grouped.coef != pytest.approx(gradfit.fit(X, Y, l2="auto").coef)

@@ -104,8 +104,9 @@ fit.__doc__ = (fit.__doc__ or "") + "\n    ".join(f"{name}: {declared.help}" for
 def fit_by_name(given: Mapping[str, Any], on_read: Callable[[Dataset], object] | None = None) -> Model:
     """``fit`` without the warning. ``on_read`` may refuse the dataset before it is fitted."""
     settings = Settings.of(given)
+    reading = {name: value for name, value in given.items() if name not in Settings.declared}
     with open_dataset(
-        **{name: value for name, value in given.items() if name not in Settings.declared},
+        **settings.with_split_columns(reading),
         loss=settings.loss,
         intercept=settings.intercept,
         seed=settings.seed,

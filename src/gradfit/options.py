@@ -378,6 +378,30 @@ class Settings(OptionGroup):
     known: Solution | None = None
 
     @property
+    def automatic(self) -> list[Any]:
+        """Each "auto" or ``Auto`` among the penalties, which may be given by term."""
+        from gradfit.engine.cross_validation import is_auto
+
+        parts = (each.values() if isinstance(each, Mapping) else [each] for each in (self.l1, self.l2))
+        return [strength for part in parts for strength in part if is_auto(strength)]
+
+    def with_split_columns(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The options for reading, with the ``groups`` or ``time`` of an ``Auto``, which the rows must carry."""
+        reading, automatic = dict(given), self.automatic
+        for name in ("groups", "time"):
+            for auto in automatic:
+                if (column := getattr(auto, name, None)) is not None and reading.get(name) is None:
+                    reading[name] = column
+        split = [option_name(name) for name in ("groups", "time") if reading.get(name) is not None]
+        if len(split) > 1:
+            raise InputError(f"The rows can be split by {' or by '.join(split)}, but not by both.")
+        if split and not automatic and reading.get("holdout") is None:
+            raise InputError(
+                f"{split[0]} says how to split the rows, so it needs {option_name('holdout')} or an automatic penalty."
+            )
+        return reading
+
+    @property
     def listener(self) -> Callback | None:
         """The callback. With ``log_every`` alone, it is one that prints the loss."""
         return print_progress if self.callback is None and self.log_every else self.callback

@@ -1,3 +1,4 @@
+import csv
 import errno
 import inspect
 import json
@@ -13,7 +14,7 @@ import statsmodels.api as sm
 import gradfit
 from gradfit.cli.fit import fit
 from gradfit.engine.rules import RULES
-from gradfit.model import inference
+from gradfit.model.inference import estimate
 
 BMI = "fit diabetes.csv --target Y --features BMI"
 
@@ -166,7 +167,7 @@ def test_log_every_prints_the_falling_objective_away_from_json(cli):
 
 
 def test_costly_errors_wait_to_be_asked_for_or_saved(cli, monkeypatch):
-    monkeypatch.setattr(inference, "_CHEAP_WORK", 0)
+    monkeypatch.setattr(estimate, "_CHEAP_WORK", 0)
     result = cli(f"{BMI} --json").json
     assert result["stderr"] is None and "--stderr" in result["stderr_note"] and result["metrics"]
     assert cli(f"{BMI} --json --stderr").json["stderr"]
@@ -249,3 +250,13 @@ def test_an_output_that_cannot_be_opened_is_refused_before_the_data_is_read(cli,
         ending = cli(f"fit absent.csv --target y --save {name}")
         assert ending.code == 2 and cause in ending.err
     assert sorted(os.listdir()) == before and Path("held.json").read_text() == "old"
+
+
+def test_the_table_and_the_tests_of_terms_are_those_of_python(cli):
+    words = "fit diabetes.csv --target Y --loss gamma --features BMI,SEX --categorical SEX"
+    ending = cli(f"{words} --anova --table table.csv --exponentiate")
+    model = gradfit.fit("diabetes.csv", "Y", loss="gamma", features="BMI,SEX", categorical="SEX")
+    with open("table.csv") as file:
+        ratios = {row["name"]: float(row["estimate"]) for row in csv.DictReader(file)}
+    assert ending.code == 0 and ratios["BMI"] == pytest.approx(np.exp(model.coef[0]))
+    assert "p-value" in ending.out.split("\n\n")[-1]

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from gradfit import __version__
+from gradfit.cli.anova import anova
 from gradfit.cli.compare import compare
 from gradfit.cli.fit import fit
 from gradfit.cli.predict import predict
@@ -21,7 +22,7 @@ _CLOSED_PIPE = 141  # what a shell reports for a program that SIGPIPE ended
 
 
 @click.group(
-    commands=[fit, predict, compare],
+    commands=[fit, predict, compare, anova],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, message="gradfit %(version)s")

@@ -34,13 +34,13 @@ def fit_arguments(flags: Flags) -> dict[str, Any]:
         arguments["na"] = [marker for text in arguments["na"] for marker in _markers(text)]
     if "reference" in arguments:
         arguments["reference"] = dict(map(_column_and_level, arguments["reference"]))
-    if flags.get("folds") is not None:
+    if folding := given(flags, ("folds", "rule")):
         from gradfit.engine.cross_validation import Auto
 
         automatic = [name for name in ("l1", "l2") if arguments.get(name) == "auto"]
         if not automatic:
-            raise InputError("--folds applies only with --l1 auto or --l2 auto.")
-        arguments |= dict.fromkeys(automatic, Auto(folds=flags["folds"]))
+            raise InputError(f"--{next(iter(folding))} applies only with --l1 auto or --l2 auto.")
+        arguments |= dict.fromkeys(automatic, Auto(**folding))
     if "weight_kind" in arguments and "weights" not in arguments:
         raise InputError("--weight-kind applies only with --weights.")
     return arguments | {"loss": _loss(flags)}

@@ -7,15 +7,19 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from gradfit.cli import arguments, options
+from gradfit.cli.anova import as_text
 from gradfit.cli.figures import Drawing
 from gradfit.cli.options import flag, switch
 from gradfit.cli.outputs import check_outputs
+from gradfit.cli.table import check_table_name, write_table
 from gradfit.cli.terminal import FAILED, Activity, is_closed_pipe, shares_destination, tell
-from gradfit.errors import WarningNote
+from gradfit.errors import InputError, WarningNote
 from gradfit.options import print_progress
 
 if TYPE_CHECKING:
     from gradfit.model.result import Model
+
+_NEED_ERRORS = "report", "anova", "robust", "cluster", "weight_kind", "dispersion"
 
 
 @options.command(
@@ -24,11 +28,14 @@ if TYPE_CHECKING:
     *options.MODEL,
     flag("--save", "MODEL", "Write the model to this JSON file."),
     options.JSON,
+    flag("--table", "FILE", "Write the table of coefficients: .csv or .xlsx."),
+    switch("--exponentiate", "Put odds ratios or relativities in that table."),
+    switch("--anova", "Test each term too."),
     flag("--plot", "FILE", "Draw the fit, the surface and the loss curve: .png, .svg, .pdf or .gif."),
     flag("--figure", "NAME", "Draw just one figure: fit, surface, surface3d, loss, coefficients, path or validation."),
     *options.VIEW,
     *options.declared("holdout", "test", "weight_kind", "robust", "dispersion"),
-    switch("--stderr/--no-stderr", "Compute standard errors. Default: if quick, or to be saved or reported."),
+    switch("--stderr/--no-stderr", "Compute standard errors. Default: if quick, or if another flag needs them."),
     *options.SPELLING,
     *options.declared("optimizer"),
     *options.DESCENT,
@@ -46,22 +53,30 @@ if TYPE_CHECKING:
     *options.declared("log_every"),
     *options.MACHINE,
 )
-def fit(save: str | None, json: bool, stderr: bool | None, **flags: Any) -> int:
+def fit(save: str | None, table: str | None, json: bool, stderr: bool | None, **flags: Any) -> int:
     """Fit a linear model to a table.
 
     The exit code is 0 if it converged, or if a textbook optimizer stopped as asked without diverging. It is 2 for bad
     input, and 3 for anything else.
     """
     settings = arguments.fit_arguments(flags) | {"optimizer": arguments.rule(flags)}
-    outputs = {"--save": save, "--plot": flags["plot"], "--report": flags["report"]}
+    outputs = {"--save": save, "--table": table, "--plot": flags["plot"], "--report": flags["report"]}
     check_outputs(outputs, [*flags["data"], *filter(None, [flags["test"]])])
     drawing = Drawing(flags)
-    if stderr is None and (save or flags["report"] or flags["robust"]):
+    check_table_name(table)
+    if flags["exponentiate"] and table is None:
+        raise InputError("--exponentiate changes what --table writes, so give --table FILE too.")
+    if stderr is None and (save or table or arguments.given(flags, _NEED_ERRORS)):
         stderr = True
     model, result = _fitted(settings, drawing, stderr, json)
     # A full disk or a closed pipe must not cost the other results.
     faults = []
-    for write in (lambda: _save(result, save), lambda: _show(result, json), lambda: drawing.write(model)):
+    for write in (
+        lambda: _save(result, save),
+        lambda: write_table(result, table, bool(flags["exponentiate"])) if table else None,
+        lambda: _show(result, json, model if flags["anova"] else None),
+        lambda: drawing.write(model),
+    ):
         try:
             write()
         except Exception as fault:
@@ -93,7 +108,9 @@ def _save(model: Model, path: str | None) -> None:
         model.save(path)
 
 
-def _show(model: Model, json: bool) -> None:
+def _show(model: Model, json: bool, tested: Model | None) -> None:
+    """``tested`` is the model with its rows, if its terms are to be tested."""
+    from gradfit.model.anova import anova_columns
     from gradfit.model.solve import needs_warning
 
     if json or not shares_destination(sys.stdout, sys.stderr):  # otherwise the reader would see each twice
@@ -108,3 +125,5 @@ def _show(model: Model, json: bool) -> None:
         print(as_json(model), flush=True)
     else:
         print(model.summary(), flush=True)
+        if tested:
+            print(f"\n{as_text(anova_columns(tested))}", flush=True)

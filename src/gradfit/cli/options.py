@@ -52,6 +52,7 @@ MODEL = [
     flag("--shape", "X", "The negative binomial's shape. Default: estimated.", float),
     *declared("l1", "l2"),
     flag("--folds", "N", "The folds for an automatic penalty. Default: 5.", int),
+    flag("--rule", "min|1se", "1se takes the strongest penalty within a standard error of the best. Default: min."),
     *declared("intercept", "tol", "seed"),
 ]
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from gradfit.data import is_table, read_dataset
 from gradfit.data.inputs import array_dataset
+from gradfit.data.inputs.extras import EXTRA_OPTIONS, with_extras
 from gradfit.data.inputs.gpu import check_device, gpu_dataset, on_device
 from gradfit.data.inputs.holdout import with_held_out
 from gradfit.engine.dataset import Dataset
@@ -22,7 +23,7 @@ from gradfit.errors import InputError
 from gradfit.options import DataOptions, ReadOptions, Roles, refuse_unknown
 from gradfit.output.wording import option_name
 
-_ARRAY_OPTIONS = {*DataOptions.declared, "weights", "offset", "exposure"}
+_ARRAY_OPTIONS = {*DataOptions.declared, "weights", "offset", "exposure", *EXTRA_OPTIONS}
 _READING_OPTIONS = {*_ARRAY_OPTIONS, *Roles.declared, *ReadOptions.declared}
 
 
@@ -91,7 +92,7 @@ def _array_dataset(
             raise InputError(f"{name} is for files and data frames, but the data is an array.")
     read = gpu_dataset if is_gpu_array(data) else array_dataset
     dataset = read(data, target, given.get("weights"), given.get("offset"), given.get("exposure"), options.names)
-    dataset = with_held_out(dataset, loss, options.holdout, options.test, seed, read)
+    dataset = with_held_out(with_extras(dataset, given), loss, options.holdout, options.test, seed, read)
     if options.memory is not None:
         dataset.source.spare_bytes = Budget(options.memory).shares.solver
     return dataset

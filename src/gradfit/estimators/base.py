@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gradfit import errors
 from gradfit.data.inputs import matrix_parts, require_rows, row_values
+from gradfit.data.inputs.extras import with_extras
 from gradfit.engine.arrays import Array, SparseMatrix
 from gradfit.engine.blocks.block import Block, csr
 from gradfit.engine.cross_validation import is_auto
@@ -127,6 +128,8 @@ class LinearEstimator(BaseEstimator):
         models, summaries = [], []
         for y, own in zip(targets, starts, strict=True):
             dataset = Dataset(MemorySource([Block(dense, sparse, y, weights)]), self._names)
+            if settings.automatic:
+                dataset = with_extras(dataset, settings.with_split_columns({}))
             with using_threads(self._threads()), np.errstate(all="ignore"):
                 model, summary = self._solved(dataset, _warmed(settings, own))
             models.append(model)

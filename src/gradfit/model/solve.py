@@ -19,7 +19,10 @@ from gradfit.engine.sources.threads import single_threaded_blas
 from gradfit.engine.textbook.driver import follow
 from gradfit.engine.textbook.messages import CLOSE_GAP
 from gradfit.engine.textbook.reference import Solution
-from gradfit.model.result import Model, Training
+from gradfit.model.inference.fixed_effects import LeftOut, Levels, without_separated_groups
+from gradfit.model.rates import as_rates
+from gradfit.model.result import Model
+from gradfit.model.training import Training
 from gradfit.options import Settings
 from gradfit.output.wording import named
 
@@ -35,13 +38,15 @@ def model_and_solution(dataset: Dataset, settings: Settings) -> tuple[Model, Sol
     """If the default optimizer ran, also what it knew at its end: for a race or for online learning to build on."""
     # A trial step may overflow, which the optimizers see as an infinite value.
     with np.errstate(all="ignore"), single_threaded_blas if dataset.source.is_large else contextlib.nullcontext():
-        problem, start, tuned = _posed_problem(dataset, settings)
+        dataset = as_rates(dataset, settings.loss)
+        left = without_separated_groups(build_problem(dataset, settings.loss, settings.intercept), dataset.terms)
+        problem, start, tuned = _with_choices(left.problem, settings)
         tol, seed, callback, every = settings.tol, settings.seed, settings.listener, settings.log_every
         if settings.optimizer is None:
             solution = optimise(problem, tol, seed, start, callback, every or 1)
-            return _model(dataset, settings, problem, solution[0], tuned), solution
+            return _model(dataset, settings, problem, solution[0], tuned, left), solution
         outcome = follow(problem, settings.optimizer, tol, seed, callback, every, settings.known)
-        return _model(dataset, settings, problem, outcome, tuned), None
+        return _model(dataset, settings, problem, outcome, tuned, left), None
 
 
 def needs_warning(model: Model) -> bool:
@@ -52,13 +57,9 @@ def needs_warning(model: Model) -> bool:
     return model.status != "converged"
 
 
-def _posed_problem(dataset: Dataset, settings: Settings) -> tuple[Problem, Array | None, Tuned | None]:
-    """The problem with its penalty and Huber's threshold chosen, and the best start that choosing them left."""
-    problem, start, tuned = (
-        build_problem(dataset, settings.loss, settings.intercept),
-        settings.start,
-        None,
-    )
+def _with_choices(problem: Problem, settings: Settings) -> tuple[Problem, Array | None, Tuned | None]:
+    """The problem with its penalty and its loss's constant chosen, and the best start that choosing them left."""
+    start, tuned = settings.start, None
     if is_auto(settings.l1) or is_auto(settings.l2):
         tuned = tune(problem, settings.l1, settings.l2, settings.seed)
         problem, start = tuned.problem, tuned.start
@@ -69,16 +70,19 @@ def _posed_problem(dataset: Dataset, settings: Settings) -> tuple[Problem, Array
     return problem, start, tuned
 
 
-def _model(dataset: Dataset, settings: Settings, problem: Problem, outcome: Outcome, tuned: Tuned | None) -> Model:
+def _model(
+    dataset: Dataset, settings: Settings, problem: Problem, outcome: Outcome, tuned: Tuned | None, left: LeftOut
+) -> Model:
     objective, targets = problem.objective, problem.targets
-    notes = [*dataset.notes, *targets.notes]
-    constant: Any = _names_at(problem.names, problem.constant.nonzero()[0])
+    notes = [*dataset.notes, *targets.notes, *left.notes]
+    absorbed = Levels.among(dataset.terms)
+    constant = _names_at(problem.names, problem.constant[: absorbed.first if absorbed else None].nonzero()[0])
     if constant:
         notes.append(f"{'Constant' if problem.intercept else 'All zero'}, so given coefficient 0: {named(constant)}.")
     if outcome.aliased:
         notes.append(f"Aliased with earlier columns, so not estimated: {named(outcome.aliased)}.")
     return Model(
-        parameters=outcome.parameters,
+        parameters=left.completed(outcome.parameters),
         column_names=dataset.names,
         target=dataset.target,
         classes=targets.classes,
@@ -103,7 +107,7 @@ def _model(dataset: Dataset, settings: Settings, problem: Problem, outcome: Outc
         weight_kind=settings.weight_kind or "frequency",
         robust=settings.robust,
         encoding=dataset.encoding,
-        training=Training(problem, outcome, dataset),
+        training=Training(problem, outcome, dataset, settings),
         validation=tuned.validation if tuned else None,
     )
 
