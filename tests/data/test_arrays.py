@@ -105,7 +105,7 @@ def test_weights_repeat_rows_with_an_offset_and_a_penalty(loss, intercept):
         ([True, False, False, True], "logistic", (False, True)),
         (["no", "yes", "yes", "no"], "logistic", ("no", "yes")),
         (["b", "a", "c", "b"], "softmax", ("a", "b", "c")),
-        ([1, 2, 2, 1], "squared", None),
+        ([1, 2, 2, 1], "logistic", (1, 2)),
         ([0, 0.5, 1, 0], "squared", None),
     ],
 )

@@ -159,7 +159,7 @@ def test_a_row_that_starts_with_a_hash_is_a_row(write):
     assert read(write("tag,y\n" + "a,1\nb,2\n" * 50 + "#1,3\n")).column("tag=#1")[-1] == 1
 
 
-@pytest.mark.parametrize("row", ["1,234.5,red,1,2", "1,red,2", "Source: a survey"])
+@pytest.mark.parametrize("row", ["1,234.5,red,1,2", "1,red,2", "Smith"])
 def test_a_row_of_another_length_is_named(write, row):
     with pytest.raises(InputError, match=r"row 61 \(line 62\) has \d cells? where the table has 4"):
         read(write(CLEAN + row + "\n"))
@@ -196,10 +196,16 @@ def test_a_point_among_decimal_commas_is_refused(write):
         read(write(SEMICOLONS.replace(".", ",") + "1.234;red;1;2\n"))
 
 
-@pytest.mark.parametrize("rest", ["", '2,"red",1,1\n'])
-def test_an_unclosed_quote_never_swallows_rows(write, rest):
+@pytest.mark.parametrize("rest", ["", '2,"red",1,1\n', '2,15",1,1\n'])
+def test_a_stray_quote_never_swallows_rows(write, rest):
+    table = read(write(CLEAN + '1,"red,1,2\n' + BODY + rest), categorical="colour")
+    assert table.y.tolist() == [*(row[3] for row in ROWS), 2, *(row[3] for row in ROWS), *[1] * bool(rest)]
+    assert table.column('colour="red')[60] == 1
+
+
+def test_an_unclosed_quote_in_what_is_no_row_is_refused(write):
     with pytest.raises(InputError, match="quote that is never closed"):
-        read(write(CLEAN + '1,"red,1,2\n' + BODY + rest))
+        read(write(CLEAN + '1,"red, or pink,1,2\n' + BODY))
 
 
 def test_any_text_survives_quoting(write):
@@ -216,12 +222,6 @@ def test_any_text_survives_quoting(write):
 def test_codes_keep_their_zeros_in_a_stretch_of_digits(write):
     path = write("code,y\n" + ",1\n" * 60 + "ab,1\ncd,2\n" * 200 + "007,3\n" * 150)
     assert sum(read(path).column("code=007")) == 150
-
-
-def test_a_closing_row_of_totals_is_refused(write):
-    with pytest.raises(InputError, match=r"row 61 .*'Total' marks a row of totals"):
-        read(write(CLEAN + f"262.5,Total,174,{sum(row[3] for row in ROWS)}\n"))
-    assert read(write(CLEAN + "1,Total,1,1\n")).source.rows == 61
 
 
 def test_a_path_is_taken_literally(write):

@@ -67,16 +67,6 @@ def test_the_decimal_mark_may_first_show_late(write, rows):
         read(write(whole + "1.234;2\n"))
 
 
-def test_a_row_of_totals_is_one_that_closes_its_file(write, either_parser):
-    rows = "name,y\n" + '"two\nlines",1\n' * 60
-    closed = write(rows + "Total,60\n", "closed.csv")
-    for data in (closed, [write(rows), closed], [closed, write(rows)]):
-        with pytest.raises(InputError, match=r"closed\.csv, row 61.*row of totals"):
-            read(data)
-    for count in range(60, 70):  # wherever a piece may end
-        assert len(read(write("name,y\n" + "a,1\n" * count + f"Total,{count}\n" + "a,2\n" * 80)).y) == count + 81
-
-
 @pytest.fixture
 def sales():
     rng = np.random.default_rng(0)

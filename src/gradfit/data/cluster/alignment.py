@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,9 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from gradfit.data.readers.names import series_name as name_of  # noqa: F401
 from gradfit.engine.sources.cluster import is_dask
 from gradfit.engine.sources.workers import Job, Workers
 from gradfit.errors import InputError
+
+# Dask's shuffles through disk and between workers put rows in the order in which they happen to arrive.
+_UNORDERED_SHUFFLE = re.compile(r"(?:diskshuffle|p2pshuffle|hashjoinp2p)-\w+")
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,7 @@ def partition(workers: Workers, data: Any, beside: dict[str, Any]) -> Partitions
     """Compute a Dask collection where the workers choose. The values ``beside`` it move to it, matched by position."""
     lazy = {role: by_rows(role, values) for role, values in beside.items() if is_dask(values)}
     collections = [by_rows("data", data), *lazy.values()]
+    _require_same_shuffles(data, beside)
     parts = workers.keep(collections)
     known = [_known_sizes(each) for each in collections]
     unknown = [part for sizes, each in zip(known, parts, strict=True) if sizes is None for part in each]
@@ -43,6 +49,27 @@ def partition(workers: Workers, data: Any, beside: dict[str, Any]) -> Partitions
         for role, values in beside.items()
     }
     return Partitions(parts[0], sizes[0], aligned)
+
+
+def _require_same_shuffles(data: Any, beside: dict[str, Any]) -> None:
+    """Rows can be matched by position only if one run of each shuffle serves both sides."""
+    own = _shuffles(data) if beside else set()
+    for role, values in beside.items():
+        if not hasattr(values, "__len__"):  # one value for all the rows
+            continue
+        # Frames are computed together, and so are arrays, but not one with the other.
+        together = hasattr(values, "chunks") == hasattr(data, "chunks")
+        if _shuffles(values) != own or (own and not together):
+            raise InputError(
+                f"The data and the {role} don't come from the same run of a Dask shuffle (a merge, sort or set_index), "
+                "so their rows may be in different orders. Pass the data frame and name its columns, as in "
+                'fit(frame, "y"), or call .persist() on it before taking columns from it.'
+            )
+
+
+def _shuffles(values: Any) -> set[str]:
+    names = {key[0] for key in values.__dask_graph__() if isinstance(key, tuple)} if is_dask(values) else ()
+    return {match[0] for name in names if (match := _UNORDERED_SHUFFLE.search(str(name)))}
 
 
 def by_rows(role: str, collection: Any) -> Any:
@@ -116,9 +143,3 @@ def in_memory(chunk: Any) -> Any:
     if hasattr(chunk, "__cuda_array_interface__"):
         raise InputError("A Dask array of GPU chunks can't be used. Move it to main memory with .to_backend('numpy').")
     return chunk.to_scipy_sparse() if hasattr(chunk, "to_scipy_sparse") else chunk
-
-
-def name_of(values: Any) -> str | None:
-    """A series' name. What a Dask array calls its name is only a key."""
-    name = None if hasattr(values, "chunks") else getattr(values, "name", None)
-    return name if isinstance(name, str) and name else None

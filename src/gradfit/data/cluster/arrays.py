@@ -11,8 +11,17 @@ from typing import Any
 import dask.array
 import numpy as np
 
-from gradfit.data.cluster.alignment import Partitions, in_memory, name_of, partition
-from gradfit.data.inputs.arrays import coded_target, column_names, label_notes, matrix_parts, row_values, total_offset
+from gradfit.data.cluster.alignment import Partitions, in_memory, partition
+from gradfit.data.inputs.arrays import (
+    coded_target,
+    column_names,
+    declared_order,
+    label_notes,
+    matrix_parts,
+    row_values,
+    total_offset,
+)
+from gradfit.data.readers.names import series_name
 from gradfit.data.types.spellings import class_order
 from gradfit.engine.blocks.block import Block
 from gradfit.engine.dataset import Dataset
@@ -44,7 +53,7 @@ def array_dataset(
     return Dataset(
         source,
         columns,
-        name_of(target) or "y",
+        series_name(target) or "y",
         labels,
         exposure is not None,
         notes=label_notes(labels),
@@ -56,7 +65,9 @@ def _labels(workers: Workers, parts: Partitions, firsts: list[int], target: Any)
     if getattr(getattr(target, "dtype", None), "kind", "O") in "iuf" or not any(parts.sizes):
         return None
     chunks = zip(parts.beside["target"], firsts, parts.sizes, strict=True)
-    return workers.reduce([(_own_labels, [chunk], (first, rows)) for chunk, first, rows in chunks if rows], _union)
+    labels = workers.reduce([(_own_labels, [chunk], (first, rows)) for chunk, first, rows in chunks if rows], _union)
+    rank = {level: at for at, level in enumerate(declared_order(target) or ())}
+    return tuple(sorted(labels, key=rank.__getitem__)) if labels and rank.keys() >= set(labels) else labels
 
 
 def _own_labels(target: Any, first: int, rows: int) -> Labels:

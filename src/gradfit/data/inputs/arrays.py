@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from gradfit.data.readers.names import series_name
+from gradfit.data.readers.row_index import require_same_order
 from gradfit.data.terms.features import offset_of
-from gradfit.data.types.spellings import alike, class_order
+from gradfit.data.types.spellings import alike, class_order, typed_labels
 from gradfit.engine.arrays import Array
 from gradfit.engine.blocks.block import Block, csr
 from gradfit.engine.dataset import Dataset, NumberedNames
@@ -26,6 +29,9 @@ def array_dataset(
 ) -> Dataset:
     if target is None or isinstance(target, str):
         raise InputError("With an array as the data, the target must be an array too: fit(X, y).")
+    require_same_order(
+        {"X": data, "the target": target, "the weights": weights, "the offset": offset, "the exposure": exposure}
+    )
     dense, sparse = matrix_parts(data)
     rows = len(dense)
     if dense.size <= _COPIED_VALUES:
@@ -33,11 +39,10 @@ def array_dataset(
     y, labels = coded_target(target, rows)
     block = Block(dense, sparse, y, row_values("weights", weights, rows), total_offset(offset, exposure, rows))
     columns = column_names(names, block.columns)
-    name = getattr(target, "name", None)
     return Dataset(
         MemorySource([block]),
         columns,
-        name if name and isinstance(name, str) else "y",
+        series_name(target) or "y",
         labels,
         exposure is not None,
         notes=label_notes(labels),
@@ -72,7 +77,12 @@ def matrix_parts(data: Any) -> tuple[Array, Array | None]:
 
 
 def coded_target(target: Any, rows: int) -> tuple[Array, tuple[Any, ...] | None]:
-    """The target as float64. Text and booleans become positions in their sorted labels, which are returned too."""
+    """The target as float64. Text, booleans and categoricals become positions in their labels, which are returned too.
+
+    The labels are sorted, unless the target is an ordered categorical.
+    """
+    if categorical := _categorical(target, rows):
+        return categorical
     values = _vector("The target", _unmasked("The target", target), rows)
     if values.dtype.kind in "UST":
         distinct, codes = np.unique(values, return_inverse=True)
@@ -83,11 +93,43 @@ def coded_target(target: Any, rows: int) -> tuple[Array, tuple[Any, ...] | None]
     if values.dtype == bool or (kinds and kinds <= {bool, np.bool_}):
         return values.astype(np.float64), (False, True)
     if not any(issubclass(kind, str) for kind in kinds):
-        return row_values("The target", values, rows), None
+        return np.ascontiguousarray(_numbers("The target", values), np.float64), None
     if not all(issubclass(kind, str) for kind in kinds):
         row = next(row for row, item in enumerate(items) if not isinstance(item, str))
         raise InputError(f"The target holds labels, but row {row} (counting from 0) holds {items[row]!r}.")
     return _coded_labels(items)
+
+
+def declared_order(target: Any) -> tuple[Any, ...] | None:
+    """The levels of an ordered pandas or Dask categorical, from the lowest."""
+    dtype = getattr(target, "dtype", None)
+    return tuple(dtype.categories.tolist()) if dtype is not None and getattr(dtype, "ordered", False) else None
+
+
+def _categorical(target: Any, rows: int) -> tuple[Array, tuple[Any, ...]] | None:
+    """As ``coded_target``, for a categorical of pandas, Polars or Arrow. The same reader serves beside a frame."""
+    if type(target).__module__.partition(".")[0] not in ("pandas", "polars", "pyarrow"):
+        return None
+    types = getattr(target, "dtypes", None) if hasattr(target, "columns") else getattr(target, "dtype", None)
+    if not re.search(r"(?i)categor|enum|dictionary", str(getattr(target, "type", None) if types is None else types)):
+        return None
+    from gradfit.data.readers.frames import as_column, column_cells
+
+    column = as_column(target)
+    if len(column.shape) != 1:
+        return None
+    cells = column_cells(column, series_name(target) or "y")
+    if cells.declared != "text":
+        return None
+    texts, codes = cells.distinct()
+    _vector("The target", codes, rows)
+    if (gaps := np.array([not text for text in texts])[codes]).any():
+        raise InputError(f"The target is missing in row {gaps.argmax()} (counting from 0). Remove such rows.")
+    used = [texts[code] for code in np.unique(codes).tolist()]
+    label_of = dict(zip(used, typed_labels(used), strict=True))
+    labels = tuple(label_of[text] for text in cells.order if text in label_of) or class_order(label_of.values())
+    position = {label: at for at, label in enumerate(labels)}
+    return np.array([position[label_of[text]] if text in label_of else 0 for text in texts], np.float64)[codes], labels
 
 
 def _coded_labels(items: list[str]) -> tuple[Array, tuple[str, ...]]:

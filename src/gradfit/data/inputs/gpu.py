@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gradfit.data.inputs.arrays import array_dataset, coded_target, column_names, row_values, total_offset
-from gradfit.engine.arrays import Array
+from gradfit.engine.arrays import Array, device_of, to_host
 from gradfit.engine.blocks.block import Block
 from gradfit.engine.dataset import Dataset
 from gradfit.engine.sources.base import Source
@@ -43,7 +43,7 @@ def on_device(dataset: Dataset, device: Any) -> Dataset:
     number, source = check_device(device), dataset.source
     moved: Source
     if isinstance(source, GpuSource):
-        if number == source.block.dense.device.id or (number is not None and ":" not in str(device)):
+        if number == device_of(source.block.dense).id or (number is not None and ":" not in str(device)):
             return dataset
         moved = MemorySource(list(source.visit())) if number is None else uploaded(source, _cupy(), number)
     else:
@@ -60,13 +60,14 @@ def gpu_dataset(
     if target is None or isinstance(target, str):
         raise InputError("With an array as the data, the target must be an array too: fit(X, y).")
     dense = _matrix(data)
-    with dense.device:
+    with device_of(dense):
         if is_gpu_array(target):
             target = _viewed("The target", target)
             labels = (False, True) if target.dtype == bool else None
         else:
             target, labels = coded_target(target, len(dense))
         y, weights = _per_row("The target", target, len(dense)), _per_row("weights", weights, len(dense))
+        assert y is not None
         block = Block(dense, None, y, weights, _offset(offset, exposure, len(dense)))
     columns = column_names(names, block.columns)
     return Dataset(GpuSource(block), columns, "y", labels, exposure is not None, offset=offset is not None)
@@ -80,7 +81,7 @@ def gpu_block(data: Any) -> Block:
 
 def in_main_memory(values: Any) -> Any:
     """A copy of an array on a GPU. Anything else is left as it is."""
-    return _viewed("An array", values).get() if is_gpu_array(values) else values
+    return to_host(_viewed("An array", values)) if is_gpu_array(values) else values
 
 
 def _cupy() -> Any:

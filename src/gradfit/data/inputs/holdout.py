@@ -62,11 +62,21 @@ def _test_rows(dataset: Dataset, training: Block, test: Any, read: Callable[...,
             raise InputError("The target must hold text in both sets of rows, or in neither.")
     except InputError as error:
         raise InputError(f"In the test rows: {error}") from None
-    if not (rows.labels and dataset.labels):
-        return rows.source
+    if not dataset.labels:
+        return rows.source.transform(_recoded, np.array(rows.labels, np.float64)) if rows.labels else rows.source
+    if not rows.labels:
+        return rows.source.transform(_coded, dataset.labels)
     known = {label: code for code, label in enumerate(dataset.labels)}
     codes = np.array([known.get(label, np.nan) for label in rows.labels], np.float64)
     return rows.source.transform(_recoded, codes)
+
+
+def _coded(block: Block, labels: tuple[float, ...]) -> Block:
+    """For test rows that have plain numbers, where training had a categorical."""
+    y = namespace(block.y).full_like(block.y, np.nan)
+    for code, label in enumerate(labels):
+        y[block.y == label] = code
+    return replace(block, y=y)
 
 
 def _recoded(block: Block, codes: Array) -> Block:

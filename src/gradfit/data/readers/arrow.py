@@ -39,7 +39,8 @@ def cells_of(column: Any, name: str = "") -> Cells:
     if types.is_dictionary(kind):
         texts, codes = cells_of(column.dictionary, name).distinct()
         rows = _values(column.indices.cast(pyarrow.int32()), "i", -1)
-        return Cells(texts=[*texts, ""], codes=np.append(codes, len(texts))[rows], declared="text")
+        order = [texts[code] for code in codes] if kind.ordered else ()
+        return Cells(texts=[*texts, ""], codes=np.append(codes, len(texts))[rows], declared="text", order=order)
     if any(test(kind) for test in _TEXT_TYPES):
         try:
             coded = (column if types.is_string(kind) else column.cast(pyarrow.large_string())).dictionary_encode()

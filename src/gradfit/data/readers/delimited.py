@@ -1,6 +1,6 @@
 """CSV, TSV and space-separated text.
 
-The ``csv`` module is the authority: it reads small files, and any piece of a large one that Arrow's far quicker
+The ``csv`` module is the authority: it reads small files, and any piece of a large one that Arrow's far faster
 parser can't take as it stands, so that a fault is always reported with its line.
 """
 
@@ -11,18 +11,19 @@ from collections.abc import Iterator
 from contextlib import closing
 from itertools import chain, islice
 
-from gradfit.data.options import WHITESPACE, ReadOptions
 from gradfit.data.readers.files import File
-from gradfit.data.readers.layout import Hints, LaidOutTable, filled_width
+from gradfit.data.readers.header import Hints, Row, filled_width
+from gradfit.data.readers.layout import TAIL_ROWS, LaidOutTable
 from gradfit.data.readers.names import check_width
-from gradfit.data.readers.quotes import LONGEST_CELL, pieces
-from gradfit.data.readers.separator import find_separator, sample_reader
+from gradfit.data.readers.quotes import LONGEST_CELL, RowCutter, split_line
+from gradfit.data.readers.separator import find_separator, find_width
 from gradfit.data.types.cells import Batch, Request
-from gradfit.data.types.numerals import find_decimal, is_fraction
 from gradfit.data.types.spellings import loose
+from gradfit.data.types.styles import find_decimal
 from gradfit.engine.sources.budget import MB, Budget
 from gradfit.engine.sources.threads import ordered_map
 from gradfit.errors import InputError
+from gradfit.options import WHITESPACE, ReadOptions
 
 PIECE = 2 << 20  # bytes. Below this, importing Arrow takes longer than parsing without it.
 _LONG_FILE, _ROOM_FOR_LONG_PIECES = 64 * MB, 4000 * MB
@@ -45,7 +46,8 @@ class DelimitedTable(LaidOutTable):
             )
         lone = loose(head.partition(b"\n")[0].decode().strip('"')) in hints.names
         self._sep = options.sep or find_separator(head, lone or options.decimal == ",")
-        rows, ends = self._first_rows(head)
+        self._cutter = RowCutter(self._sep, find_width(head, self._sep), self.origin)
+        rows, ends = self._sample_rows(head)
         start = self.lay_out(rows, options, hints)
         self._skip += ends[start]
         self._sample = rows[start:]
@@ -60,9 +62,10 @@ class DelimitedTable(LaidOutTable):
                 head += more
         return head
 
-    def _first_rows(self, head: bytes) -> tuple[list[list[str]], list[int]]:
+    def _sample_rows(self, head: bytes) -> tuple[list[list[str]], list[int]]:
         """Also gives how many lines come before each."""
-        reader = sample_reader(head, self._sep)
+        text = b"".join(self._cutter.pieces([head], whole=False)).decode() or head.decode()
+        reader = csv.reader(io.StringIO(text), delimiter=self._sep, skipinitialspace=True)
         rows, ends = [], [0]
         for row in islice(reader, _SAMPLE_ROWS):
             check_width(filled_width(row), self.origin)
@@ -77,40 +80,52 @@ class DelimitedTable(LaidOutTable):
     def _telling_cells(self) -> set[str]:
         """Cells that show the decimal mark. Between semicolons either is likely, so the first fractions are sought."""
         cells = set(chain(*self._sample))
-        if self._sep == ";" and not any(map(is_fraction, cells)):
+        if self._sep == ";" and not _FRACTION_CELL.search("\n".join(("", *cells, "")).encode()):
             with closing(self._file.lines(_HEAD, self._skip)) as texts:
                 for data in filter(_MARK_AND_DIGIT.search, texts):
                     if found := _FRACTION_CELL.findall(b"\n" + data):
-                        return {cell.decode() for cell in found}
+                        return cells | {cell.decode() for cell in found}
         return cells
 
-    def batches(self, request: Request) -> Iterator[Batch]:
+    def _batches(self, request: Request) -> Iterator[Batch]:
         first, line = 0, self._skip + 1
         # Each column of a piece has a fixed cost, so a wide or long table needs more rows in one, if memory allows.
         wide = 1 + len(request.columns) // 256
         long = self._file.size > _LONG_FILE and Budget(None).free > _ROOM_FOR_LONG_PIECES
         size = PIECE * min(wide + 3 * (long and not request.values), 2 if request.values else 8)
         with self._file.unchanging(), closing(self._file.lines(size, self._skip)) as text:
-            for data, quick in self._parsed(pieces(text, self._sep, self.origin), request):
-                batch, lines = quick or self._slowly(data.decode(), first, line, request)
-                if quick:
+            for data, last, parsed in self._parsed(self._cutter.pieces(text), request):
+                irregular = last and self.ends_irregularly(self._last_rows(data), first)
+                if parsed and not irregular and not self.has_totals(first, parsed[0].rows):
+                    batch, lines = parsed
                     batch.first = first
                     batch.lines = range(line, line + lines) if lines == batch.rows else None
+                else:
+                    batch, lines = self._parsed_by_csv(data.decode(), first, line, request, last)
                 yield batch
                 first, line = first + batch.rows, line + lines
 
-    def _parsed(self, texts: Iterator[bytes], request: Request) -> Iterator[tuple[bytes, tuple[Batch, int] | None]]:
+    def _parsed(
+        self, texts: Iterator[bytes], request: Request
+    ) -> Iterator[tuple[bytes, bool, tuple[Batch, int] | None]]:
+        """Each piece, whether it is the last, and what Arrow made of it."""
         opening = list(islice(texts, 3))
         if sum(map(len, opening)) <= PIECE and len(opening) < 3:
-            return iter([(b"".join(opening), None)])
+            return iter([(b"".join(opening), True, None)])
         from gradfit.data.readers.arrow_csv import ArrowCsvReader
 
-        parser = ArrowCsvReader(self, self._sep, self._sample, request)
-        return ordered_map(lambda text: (text, parser.parse(text)), chain(opening, texts))
+        reader = ArrowCsvReader(self, self._sep, self._sample, request)
+        return ordered_map(lambda piece: (*piece, reader.parse(piece[0])), _marking_the_last(chain(opening, texts)))
 
-    def _slowly(self, text: str, first: int, line: int, request: Request) -> tuple[Batch, int]:
+    def _last_rows(self, data: bytes) -> list[list[str]]:
+        lines = data[-_HEAD:].decode(errors="ignore").split("\n")[len(data) > _HEAD :]
+        filled = (line for line in reversed(lines) if line.strip(self._sep + ' "'))
+        return [split_line(line, self._sep) for line in islice(filled, TAIL_ROWS)][::-1]
+
+    def _parsed_by_csv(self, text: str, first: int, line: int, request: Request, last: bool) -> tuple[Batch, int]:
         reader = csv.reader(io.StringIO(text), delimiter=self._sep)
-        rows, lines, end = [], [], 0
+        rows: list[Row] = []
+        lines, end = [], 0
         try:
             for row in reader:
                 # With one column, an empty line is how a spreadsheet saves a gap, and predictions must keep its place.
@@ -120,4 +135,16 @@ class DelimitedTable(LaidOutTable):
                 end = reader.line_num
         except csv.Error as error:
             raise InputError(f"{self.origin}, line {line + end}: {error}.") from None
-        return self.batch_of(rows, lines, first, request), end
+        return self.batch_of(rows, lines, first, request, last), end
+
+
+def _marking_the_last(pieces: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:
+    """A short piece at the end joins the one before it, so that the last has all the footnotes."""
+    held = next(pieces)
+    for piece in pieces:
+        if len(piece) < min(PIECE, _HEAD) // 2:
+            held += piece
+        else:
+            yield held, False
+            held = piece
+    yield held, True

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import IO, Any
 
-from gradfit.data.readers.paths import STDIN
+from gradfit.data.readers.paths import STDIN, PartitionFile
 from gradfit.engine.sources.spill import temporary_file, writing_to_disk
 from gradfit.errors import InputError
 from gradfit.output.wording import option, shown
@@ -26,6 +26,7 @@ class File:
     def __init__(self, name: str, encoding: str | None) -> None:
         self.origin = "standard input" if name == STDIN else name if name.isprintable() else repr(name)
         self._name, self._encoding = name, encoding
+        self.partition = name.columns if isinstance(name, PartitionFile) else {}
         self._copy: IO[bytes] | None = None
         self._stamp = self._current_stamp()
         self.size = self._stamp[0] if self._stamp else 0
@@ -40,7 +41,7 @@ class File:
 
     @contextmanager
     def opened(self) -> Iterator[IO[Any]]:
-        with self._reading(), open(self._name, "rb") if self._copy is None else _reader(self._copy) as stream:
+        with self._reading(), open(self._name, "rb") if self._copy is None else shared_reader(self._copy) as stream:
             yield stream
 
     def lines(self, size: int, skip: int = 0) -> Generator[bytes, None, None]:
@@ -129,7 +130,7 @@ def _copied(pipe: IO[bytes]) -> IO[bytes]:
     return copy
 
 
-def _reader(shared: IO[bytes]) -> IO[bytes]:
+def shared_reader(shared: IO[bytes]) -> IO[bytes]:
     return io.BufferedReader(_Cursor(shared))
 
 

@@ -1,81 +1,126 @@
-"""pandas, Polars and Arrow frames, through Narwhals."""
+"""pandas, Polars and Arrow frames, through Narwhals, and dicts of columns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import narwhals
 import numpy as np
 
-from gradfit.data.readers.names import column_names
+from gradfit.data.readers.names import column_names, series_name
+from gradfit.data.readers.row_index import require_same_order
 from gradfit.data.types.cells import Batch, Cells, Request, Table
 from gradfit.engine.arrays import Array
 from gradfit.errors import InputError
 from gradfit.output.wording import shown
 
+Column: TypeAlias = narwhals.Series[Any] | Array
+_TEXT_BYTES_PER_CELL = 64  # where memory is short, longer text counts as several cells
+
 
 class FrameTable(Table):
     """A frame, and arrays that go with its rows. Those count as further columns, after its own."""
 
-    def __init__(self, frame: Any, arrays: dict[str, Any]) -> None:
-        self.origin = "the data frame"
-        if type(frame).__name__ == "RecordBatch":
-            frame = narwhals.dependencies.get_pyarrow().Table.from_batches([frame])
-        try:
-            frame = narwhals.from_native(frame)
-        except narwhals.exceptions.DuplicateError as error:
-            raise InputError(f"The data frame repeats a column's name. {error}") from None
-        self._frame = frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame
-        self._labels = self._frame.columns
-        self._arrays = [self._aligned(array, role) for role, array in arrays.items()]
-        self.names = column_names(self._labels, self.origin)
+    origin = "the data frame"
+
+    def __init__(self, data: Any, arrays: dict[str, Any]) -> None:
+        beside = {f"the {role}": array for role, array in arrays.items()}
+        self._frame = None if isinstance(data, Mapping) else _collected(data)
+        self._labels = [] if self._frame is None else self._frame.columns
+        if self._frame is None:
+            if all(value is None or isinstance(value, str) or not hasattr(value, "__len__") for value in data.values()):
+                data = {name: [value] for name, value in data.items()}  # one row
+            beside = {f"column {name!r}": values for name, values in data.items()} | beside
+        require_same_order({"the data": data} | beside)
+        self._arrays = [as_column(values) for values in beside.values()]
+        first = self._arrays[0].shape if self._arrays else ()
+        self._rows = len(self._frame) if self._frame is not None else first[0] if first else 0
+        for what, column in zip(beside, self._arrays, strict=True):
+            if column.shape != (self._rows,):
+                raise InputError(
+                    f"The data frame has {self._rows:,} rows, but {what} has shape {tuple(column.shape)}. "
+                    "Give one value for each row."
+                )
+        self.names = column_names(list(data) if self._frame is None else self._labels, self.origin)
         self.array_names = {}
         for role, array in arrays.items():
-            name = getattr(array, "name", None)
-            name = name if isinstance(name, str) and name else "y" if role == "target" else role
+            name = series_name(array) or ("y" if role == "target" else role)
             while name in self.names:
                 name += "_"
             self.array_names[role] = name
             self.names += (name,)
 
-    def _aligned(self, array: Any, role: str) -> Any:
-        array = narwhals.from_native(array, allow_series=True, pass_through=True)
-        if isinstance(array, narwhals.DataFrame) and array.shape[1] == 1:
-            array = array.get_column(array.columns[0])
-        if not isinstance(array, narwhals.Series):
-            array = np.asarray(array)
-            array = array[:, 0] if array.shape[1:] == (1,) else array
-        if array.shape != (len(self._frame),):
-            raise InputError(
-                f"The data frame has {len(self._frame):,} rows, but the {role} has shape {tuple(array.shape)}. "
-                "Give a column's name, or one value for each row."
-            )
-        return array
-
     def batches(self, request: Request) -> Iterator[Batch]:
-        rows = len(self._frame)
-        size = max(1, request.values // max(len(request.columns), 4) if request.values else rows)
-        for first in range(0, rows or 1, size):
+        size = max(1, request.values // self._cells_per_row(request) if request.values else self._rows)
+        for first in range(0, self._rows or 1, size):
             part = slice(first, first + size)
-            frame = self._frame if size >= rows else self._frame[part]
-            columns = {name: _cells(self._column(frame, at, part), name) for name, at in request.columns.items()}
+            frame = self._frame if self._frame is None or size >= self._rows else self._frame[part]
+            columns = {name: column_cells(self._column(frame, at, part), name) for name, at in request.columns.items()}
+            if self.decimal != ".":
+                columns = {name: replace(cells, decimal=self.decimal) for name, cells in columns.items()}
             written = {name: _written(self._column(frame, at, part)) for name, at in request.kept.items()}
-            matrix = partial(self._matrix, frame, request.columns)
-            yield Batch(self.origin, first, len(frame), columns, written=written, matrix=matrix)
+            matrix = None if frame is None else partial(self._matrix, frame, request.columns)
+            yield Batch(self.origin, first, min(size, self._rows - first), columns, written=written, matrix=matrix)
 
-    def _column(self, frame: Any, at: int, part: slice) -> Any:
+    def _cells_per_row(self, request: Request) -> int:
+        cells = max(len(request.columns), 4)
+        if self._rows < 10_000 or self._frame is None:
+            return cells
+        schema = self._frame.schema
+        labels = [self._labels[at] for at in request.columns.values() if at < len(self._labels)]
+        texts = [self._frame.get_column(label).head(64) for label in labels if schema[label] == narwhals.String]
+        return cells + sum(len(str(text)) for column in texts for text in column) // (64 * _TEXT_BYTES_PER_CELL)
+
+    def _column(self, frame: narwhals.DataFrame[Any] | None, at: int, part: slice) -> Column:
         own = len(self._labels)
-        return frame.get_column(self._labels[at]) if at < own else self._arrays[at - own][part]
+        return frame.get_column(self._labels[at]) if frame is not None and at < own else self._arrays[at - own][part]
 
-    def _matrix(self, frame: Any, positions: dict[str, int], names: Sequence[str]) -> Array | None:
+    def _matrix(self, frame: narwhals.DataFrame[Any], positions: dict[str, int], names: Sequence[str]) -> Array | None:
         wanted = [positions[name] for name in names]
         part = frame if wanted == list(range(len(self._labels))) else frame[:, wanted]
         # With mixed types, each library has its own idea of a common one.
         return np.asarray(part.to_numpy(), float) if set(part.schema.dtypes()) == {narwhals.Float64()} else None
 
 
-def _cells(column: Any, name: str) -> Cells:
+def _collected(frame: Any) -> narwhals.DataFrame[Any]:
+    if type(frame).__name__ == "RecordBatch":
+        frame = narwhals.dependencies.get_pyarrow().Table.from_batches([frame])
+    try:
+        frame = narwhals.from_native(frame)
+    except narwhals.exceptions.DuplicateError as error:
+        raise InputError(f"The data frame repeats a column's name. {error}") from None
+    return frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame
+
+
+def as_column(values: Any) -> Column:
+    """Any sequence as a series or an array. It keeps a categorical's type, and a masked value becomes a gap."""
+    library = type(values).__module__.partition(".")[0]
+    if library == "pandas" and not hasattr(values, "iloc"):  # a Categorical or an Index
+        values = narwhals.dependencies.get_pandas().Series(values)
+    elif library == "pyarrow" and hasattr(values, "buffers"):
+        values = narwhals.dependencies.get_pyarrow().chunked_array([values])
+    column = narwhals.from_native(values, allow_series=True, pass_through=True)
+    if isinstance(column, narwhals.DataFrame) and column.shape[1] == 1:
+        column = column.get_column(column.columns[0])
+    if isinstance(column, narwhals.Series):
+        return column
+    try:
+        array = np.asarray(values)
+    except ValueError:  # sequences of several lengths, which are refused by name once they are read
+        array = np.fromiter(values, object)
+    if array.dtype.kind == "U" and not isinstance(values, np.ndarray):
+        array = np.array(values, object)  # so that a NaN among words stays a gap
+    if type(values).__module__.startswith("numpy.ma") and np.ma.is_masked(values):
+        array = array.astype(array.dtype if array.dtype.kind == "f" else object)
+        array[values.mask] = np.nan
+    return array[:, 0] if array.shape[1:] == (1,) else array
+
+
+def column_cells(column: Column, name: str) -> Cells:
+    if isinstance(column, narwhals.Series) and getattr(getattr(column.to_native(), "dtype", None), "kind", "") == "c":
+        column = column.to_numpy()
     if isinstance(column, narwhals.Series):
         plain = column.dtype.is_float() or column.dtype.is_integer() or column.dtype == narwhals.Boolean
         if not plain or (not column.dtype.is_float() and column.null_count()):
@@ -92,7 +137,7 @@ def _cells(column: Any, name: str) -> Cells:
     return _through_arrow(column, name)
 
 
-def _through_arrow(column: Any, name: str) -> Cells:
+def _through_arrow(column: Column, name: str) -> Cells:
     from gradfit.data.readers.arrow import cells_of
 
     return cells_of(_written(column), name)
@@ -107,6 +152,6 @@ def _written(column: Any) -> Any:
         # pandas' periods and intervals mean more as they print than as Arrow stores them.
         if not isinstance(getattr(array.type, "value_type", array.type), pyarrow.BaseExtensionType):
             return array.combine_chunks() if isinstance(array, pyarrow.ChunkedArray) else array
-    absent = column.is_null().to_list() if series else [value is None for value in column]
+    absent = column.is_null().to_list() if series else [value is None or value != value for value in column]
     values = column.to_list() if series else column
     return pyarrow.array([None if gap else str(value) for value, gap in zip(values, absent, strict=True)])

@@ -4,24 +4,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gradfit.data.options import ReadOptions
 from gradfit.data.readers.delimited import DelimitedTable
 from gradfit.data.readers.files import File
-from gradfit.data.readers.layout import Hints
+from gradfit.data.readers.header import Hints
 from gradfit.data.readers.libsvm import is_libsvm
 from gradfit.data.readers.names import Finder, column_names
-from gradfit.data.readers.paths import file_names, is_frame, is_table
+from gradfit.data.readers.paths import PARQUET, file_names, is_frame, is_stream, is_table
 from gradfit.data.types.cells import Batch, Cells, Request, Table
 from gradfit.errors import InputError
+from gradfit.options import ReadOptions
 from gradfit.output.wording import option
 
-_PARQUET = b"PAR1"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 @dataclass(frozen=True)
 class Heading:
-    """What the first of several files settles for the others."""
+    """What the first of several files decides for the others."""
 
     origin: str
     names: tuple[str, ...]
@@ -41,7 +40,7 @@ class Heading:
 
 
 class Input:
-    """A frame, or one or more files with the same columns. A file's first bytes tell its format, not its name.
+    """A frame, a stream, or files with the same columns. A file's first bytes tell its format, not its name.
 
     arrays:     by role, the values that the caller gave beside a frame.
     unlabelled: for a model trained without a header, that table's width and its target's position.
@@ -59,7 +58,7 @@ class Input:
             raise InputError(
                 f"Expected a file or a data frame, whose columns have names, but got {type(data).__name__}."
             )
-        self._options, self._hints, self._unlabelled = options, hints, unlabelled
+        self.options, self._hints, self._unlabelled = options, hints, unlabelled
         self.files: list[File] = []
         self.array_names: dict[str, str] = {}
         self.libsvm = False
@@ -68,13 +67,20 @@ class Input:
             from gradfit.data.readers.frames import FrameTable
 
             self.table = frame = FrameTable(data, arrays or {})
-            self.array_names = frame.array_names
+            self.table.decimal, self.array_names = options.decimal or ".", frame.array_names
             return
         if arrays:
-            raise InputError(f"With a file, the {next(iter(arrays))} must be a column's name or position.")
+            kind = "a stream" if is_stream(data) else "a file"
+            raise InputError(f"With {kind}, the {next(iter(arrays))} must be a column's name or position.")
+        if is_stream(data):
+            from gradfit.data.readers.record_batches import StreamTable
+
+            self.table = StreamTable(data, hints.names)
+            self.table.decimal = options.decimal or "."
+            return
         self.files = [File(name, options.encoding) for name in file_names(data)]
         first = self.files[0]
-        self.libsvm = not first.start.startswith((_PARQUET, *_WORKBOOKS)) and not options.sep and is_libsvm(first)
+        self.libsvm = not first.start.startswith((PARQUET, *_WORKBOOKS)) and not options.sep and is_libsvm(first)
         if not self.libsvm:
             self.table = self._open(first, hints)
 
@@ -84,21 +90,24 @@ class Input:
     def __exit__(self, *error: object) -> None:
         for file in self.files:
             file.close()
+        if not self.libsvm:
+            self.table.close()
 
     def _open(self, file: File, hints: Hints) -> Table:
         table: Table
         if file.start.startswith(_WORKBOOKS):
             from gradfit.data.readers.excel import ExcelTable
 
-            table = ExcelTable(file, self._options, hints)
-        elif self._options.sheet is not None:
+            table = ExcelTable(file, self.options, hints)
+        elif self.options.sheet is not None:
             raise InputError(f"{option('sheet')} was given, but {file.origin} is not a workbook.")
-        elif file.start.startswith(_PARQUET):
-            from gradfit.data.readers.parquet import ParquetTable
+        elif file.start.startswith(PARQUET):
+            from gradfit.data.readers.record_batches import ParquetTable
 
-            table = ParquetTable(file)
+            table = ParquetTable(file, hints.names)
+            table.decimal = self.options.decimal or "."
         else:
-            table = DelimitedTable(file, self._options, hints)
+            table = DelimitedTable(file, self.options, hints)
         if self._unlabelled and not table.header:
             table.names = _names_by_position(table, *self._unlabelled)
         return table

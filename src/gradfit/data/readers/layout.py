@@ -1,50 +1,37 @@
-"""Finding the table among a sheet's or a file's first rows: its titles, its header and its width."""
+"""Tables that people lay out, as text or in a worksheet: telling their rows of data from all the other rows."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from itertools import pairwise
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gradfit.data.options import ReadOptions
+from gradfit.data.readers.header import MOST_TITLES, FirstRows, Hints, Row, filled_width
 from gradfit.data.readers.names import column_names
-from gradfit.data.types import dates
-from gradfit.data.types.cells import Batch, Cells, Request, Table, place
-from gradfit.data.types.numerals import TRUTH, Markers, parse_number
-from gradfit.data.types.spellings import loose
-from gradfit.errors import InputError
+from gradfit.data.readers.totals import Totals, find_totals, may_hold_totals
+from gradfit.data.types.cells import Batch, Cells, Omission, Request, Table, place
+from gradfit.data.types.kinds import is_value
+from gradfit.data.types.spellings import loose, tidy
+from gradfit.errors import InputError, WarningNote
+from gradfit.options import ReadOptions
 from gradfit.output.wording import counted, option, shown
 
-Row = Sequence[str]
-_MOST_TITLES = 60
-_SAMPLE_CELLS = 3000
-_MOST_JUDGED = 2000  # columns. They tell a header from data as well as all would.
+__all__ = ["TAIL_ROWS", "Hints", "LaidOutTable"]
 
-
-@dataclass(frozen=True)
-class Hints:
-    """What is known of a table before it is opened. Hints settle doubts, and never overrule the file."""
-
-    names: frozenset[str] = frozenset()  # columns that it should have, as ``loose`` spells them
-    markers: Markers = field(default_factory=Markers)
-    decimal: str | None = None
-    header: bool | None = None
+TAIL_ROWS = 64  # in which footnotes and closing totals are sought
+_MOST_LABEL_COLUMNS, _MOST_SUMMED_COLUMNS = 5, 50
 
 
 class LaidOutTable(Table):
     """A table that comes as rows of text, and must be found among them."""
 
-    typed_in = True
-
     def lay_out(self, rows: Sequence[Row], options: ReadOptions, hints: Hints) -> int:
         """Set the header and names from the first rows. Returns how many of those come before the data."""
-        filled = [index for index, row in enumerate(rows[: 20 * _MOST_TITLES]) if any(map(str.strip, row))]
+        filled = [index for index, row in enumerate(rows[: 20 * MOST_TITLES]) if any(map(str.strip, row))]
         if not filled:
             below = f" below the lines that {option('skip')} passes over" if options.skip else ""
             raise InputError(f"{self.origin} is empty{below}.")
-        top = _Top([rows[index] for index in filled], hints, self.origin)
-        after_gap = [index > 0 and index - 1 not in filled[:_MOST_TITLES] for index in filled[:_MOST_TITLES]]
+        self._first_rows = top = FirstRows([rows[index] for index in filled], hints, self.origin)
+        after_gap = [index > 0 and index - 1 not in filled[:MOST_TITLES] for index in filled[:MOST_TITLES]]
         start = 0 if options.skip is not None else top.find_start(after_gap, options.header)
         self.header = top.is_header(start) if options.header is None else options.header
         first = top.rows[start]
@@ -53,159 +40,117 @@ class LaidOutTable(Table):
             [first[0].removeprefix("# "), *first[1:width]] if self.header else [""] * width, self.origin
         )
         self.row_labels = self.header and not first[0].strip()
+        units = top.count_unit_rows(start) if self.header else 0
         if start:
             self.notes += (f"Passed over {counted(start, 'line')} above the table in {self.origin}.",)
+        if units:
+            example = shown(" | ".join(top.rows[start + 1]))
+            self.notes += (f"Passed over {counted(units, 'row')} of units below the header: {example}.",)
         if not self.header:
             self.notes += (f"{self.origin} has no header, so its columns are named column1 to column{width}.",)
-        return filled[start] + self.header
+        # Joined files and printed pages repeat these rows. A header of numbers, or of one word, might be data.
+        worded = not all(is_value(cell.strip()) for cell in first if cell.strip()) and (width > 1 or top.valued)
+        self.headings = top.rows[start : start + 1 + units] if self.header and worded else []
+        self._drops_ragged = options.bad_rows == "drop"
+        self._totals: Totals | None = None
+        self._data_sample = top.rows[start + self.header + units :]
+        return filled[start + units] + self.header
 
-    def batch_of(self, rows: Sequence[Row], lines: Sequence[int], first: int, request: Request) -> Batch:
-        """These rows as a batch. Each must have a cell for every column, and nothing beyond."""
-        width = len(self.names)
-        blank = np.array([not (row[0].strip() or "".join(row).strip()) for row in rows], bool)
+    @abstractmethod
+    def _batches(self, request: Request) -> Iterator[Batch]:
+        """Made by ``batch_of`` wherever a row is irregular. ``ends_irregularly`` sees the last rows before that."""
+
+    def batches(self, request: Request) -> Iterator[Batch]:
+        self._seek_totals(self._data_sample)
+        for batch in self._batches(request):
+            if self._totals and self._totals.unexplained:
+                batch.notes += (
+                    WarningNote(
+                        f"{self._totals.unexplained} looks like a row of totals, but it is not the sum of the other "
+                        "rows, so it was fitted as an observation. If it isn't one, remove it."
+                    ),
+                )
+            yield batch
+
+    def ends_irregularly(self, rows: Sequence[Row], first: int) -> bool:
+        """Whether the table's last rows have footnotes. It also seeks totals, before the batch from row ``first``."""
+        if self._totals is None and (found := self._seek_totals(rows)) and min(found) < first:
+            raise InputError(
+                f"{place(self.origin, min(found), None)} is the sum of other rows. Remove the rows of subtotals."
+            )
+        return any(map(self._first_rows.is_footnote, [row for row in rows if any(map(str.strip, row))][-8:]))
+
+    def has_totals(self, first: int, rows: int) -> bool:
+        return self._totals is not None and any(first <= row < first + rows for row in self._totals.rows)
+
+    def _seek_totals(self, rows: Sequence[Row]) -> set[int]:
+        """If these rows suggest any, read the whole table to find them."""
+        top, width = self._first_rows, len(self.names)
+        numbers = [at for at in top.numeric if at < width][:_MOST_SUMMED_COLUMNS]
+        labels = [at for at in range(min(width, 100)) if at == 0 or at not in top.valued][:_MOST_LABEL_COLUMNS]
+        rows = [row for row in rows if len(row) >= width and any(row[at].strip() for at in numbers)]
+        if self._totals is not None or not may_hold_totals(rows, labels, numbers, self.decimal):
+            return set()
+        self._totals = Totals()
+        request = Request({self.names[at]: at for at in sorted({*labels, *numbers})})
+        names = [[self.names[at] for at in positions] for positions in (labels, numbers)]
+        self._totals = find_totals(self._batches(request), *names)
+        return self._totals.rows
+
+    def batch_of(self, rows: list[Row], lines: Sequence[int], first: int, request: Request, last: bool) -> Batch:
+        """These rows as a batch. One that is no observation becomes blank, and so keeps its place among predictions."""
+        width, batch = len(self.names), Batch(self.origin, first, 0, {})
+        if repeats := self._repeated_headings(rows):
+            where = f"{self.origin}, line {lines[min(repeats)]}"
+            batch.count_left_out(Omission.HEADER, len(repeats), where)
+            lines = [line for index, line in enumerate(lines) if index not in repeats]
+            rows = [row for index, row in enumerate(rows) if index not in repeats]
+        batch.rows, batch.lines = len(rows), lines
+
+        def leave_out(indices: Sequence[int], reason: Omission) -> None:
+            for index in indices:
+                batch.count_left_out(reason, 1, f"{self.origin}, line {lines[index]}")
+                rows[index] = [""]
+
+        if self._totals:
+            leave_out(sorted(row - first for row in self._totals.rows if 0 <= row - first < len(rows)), Omission.TOTAL)
+        if last and width > 1:
+            leave_out(self._first_rows.find_footnotes(rows, lines), Omission.FOOTNOTE)
         if set(map(len, rows)) - {width}:
-            rows = [[""] * width if empty else row for row, empty in zip(rows, blank, strict=True)]
-            for index, row in enumerate(rows):
-                if len(row) < width or filled_width(row) > width:
-                    raise InputError(
-                        f"{place(self.origin, first + index, lines[index])} has {counted(len(row), 'cell')} where the "
-                        f"table has {width}: {shown(' | '.join(row))}. Correct it, or put quotes round a cell that "
-                        f"holds the separator. If the table was misjudged, pass {option('sep')} or {option('skip')}."
-                    )
+            ragged = [
+                at for at, row in enumerate(rows) if (filled := filled_width(row)) and not filled <= width <= len(row)
+            ]
+            if ragged and not self._drops_ragged:
+                raise self._ragged(rows[ragged[0]], place(self.origin, first + ragged[0], lines[ragged[0]]))
+            leave_out(ragged, Omission.RAGGED)
+            rows = [row if len(row) >= width else [""] * width for row in rows]
+        blank = np.array([not (row[0].strip() or "".join(row).strip()) for row in rows], bool)
         columns = list(zip(*rows, strict=False)) or [()] * width
-        cells = {name: Cells(texts=columns[at], decimal=self.decimal) for name, at in request.columns.items()}
-        batch = Batch(self.origin, first, len(rows), cells, lines, blank if blank.any() else None)
+        batch.columns = {name: Cells(texts=columns[at], decimal=self.decimal) for name, at in request.columns.items()}
+        batch.blank = blank if blank.any() else None
         if request.kept:
             from gradfit.data.arrow_arrays import text_array
 
             batch.written = {name: text_array(*columns[at]) for name, at in request.kept.items()}
         return batch
 
+    def _repeated_headings(self, rows: Sequence[Row]) -> set[int]:
+        found: set[int] = set()
+        for heading in self.headings:
+            at, cells = filled_width(heading) - 1, _compared(heading)
+            key = heading[at].strip()
+            suspects = (index for index, row in enumerate(rows) if len(row) > at and key in row[at])
+            found.update(index for index in suspects if _compared(rows[index]) == cells)
+        return found
 
-def is_value(cell: str) -> bool:
-    """Whether a cell is a number, date, time or truth value, as headings seldom are."""
-    return (
-        parse_number(cell.replace(",", "."), ".") is not None
-        or cell.lower() in TRUTH
-        or dates.looks_like_date(cell)
-        or dates.parse_time(cell) is not None
-    )
-
-
-def filled_width(row: Row) -> int:
-    """How many cells there are up to the last that holds something."""
-    return next((len(row) - back for back, cell in enumerate(reversed(row)) if cell.strip()), 0)
-
-
-class _Top:
-    """The first rows that aren't blank. The later of them show what data looks like."""
-
-    def __init__(self, rows: list[Row], hints: Hints, origin: str) -> None:
-        self.rows, self._hints, self._origin = rows, hints, origin
-        later = rows[len(rows) // 2 :]
-        self._fields = Counter(map(len, later)).most_common(1)[0][0]
-        self._body = [row for row in later if len(row) == self._fields][: 5 + _SAMPLE_CELLS // self._fields]
-        self._width = self.reach(self._fields)
-        judged = range(min(self._width, _MOST_JUDGED))
-        self._valued = [column for column in judged if sum(self._score(row[column]) for row in self._body) > 0]
-
-    def reach(self, limit: int) -> int:
-        """How far the data reaches to the right, within the limit."""
-        return max((filled_width(row[:limit]) for row in self.rows if len(row) == self._fields), default=0)
-
-    def _score(self, cell: str) -> int:
-        return 0 if cell in self._hints.markers else 1 if is_value(cell.strip()) else -1
-
-    def _tally(self, row: Row) -> tuple[int, int]:
-        """How many values, and how many words, it has in the columns that hold values."""
-        scores = [self._score(row[column]) for column in self._valued if column < len(row)]
-        return scores.count(1), scores.count(-1)
-
-    def _named(self, row: Row) -> int:
-        return sum(loose(cell.removeprefix("# ")) in self._hints.names and not is_value(cell.strip()) for cell in row)
-
-    def _is_title(self, row: Row) -> bool:
-        if row[0].startswith("#") and len(row) != self._fields:
-            return True
-        return self._width > 1 and filled_width(row) == 1 and self._score(row[0]) < 0
-
-    def find_start(self, after_gap: list[bool], header: bool | None) -> int:
-        """The table's first row: its header, if it has one."""
-        rows = self.rows[:_MOST_TITLES]
-        untitled = next((index for index, row in enumerate(rows) if not self._is_title(row)), 0)
-        if header is False:
-            return untitled
-        data = next((index for index, row in enumerate(rows) if self._is_data(row)), len(rows))
-        named = [index for index, row in enumerate(rows) if not self._is_data(row) and self._named(row)]
-        spanning = [index for index in named or range(data) if len(rows[index]) >= self._width]
-        candidates = [index for index in spanning if named or not self._is_title(rows[index])]
-        if not candidates:
-            return untitled
-
-        def merit(index: int) -> tuple[int, ...]:
-            # An index column's heading is empty, so the first cell doesn't count.
-            filled = sum(bool(cell.strip()) for cell in rows[index][1 : self._fields])
-            return (
-                self._named(rows[index]),
-                filled,
-                not rows[index][0].startswith("#"),
-                after_gap[index] and bool(self._valued),
-                -index,
-            )
-
-        start = max(candidates, key=merit)
-        # A label and its value may stand above a table. A row of data may not.
-        for row in rows[:start]:
-            if self._tally(row)[0] > 1 or (not named and self._tally(row)[0] and len(row) == self._fields):
-                raise InputError(
-                    f"Can't tell where the table starts in {self._origin}: {shown(' | '.join(row))} stands above what "
-                    f"looks like the header. Give the number of lines above the table with {option('skip')}."
-                )
-        return start
-
-    def _is_data(self, row: Row) -> bool:
-        values, words = self._tally(row)
-        return values > 0 and not words and len(row) >= self._width
-
-    def is_header(self, start: int) -> bool:
-        row = self.rows[start]
-        values, words = self._tally(row)
-        if self._named(row) or (words and not values) or self._numbers_the_columns(row):
-            return True
-        if not self._valued:
-            if self._hints.header is not None:
-                return self._hints.header
-            below = self.rows[start + 1 :]
-            return not any(
-                cell.strip() and cell == other[at] for other in below for at, cell in enumerate(row[: len(other)])
-            )
-        # A name such as 1960, which the caller used and which is no position, shows a header of numbers.
-        cells = {cell.strip() for cell in row} & self._hints.names
-        if any(cell.isdecimal() and len(cell) < 10 and int(cell) > len(row) for cell in cells):
-            return True
-        if not words:
-            return False
-        numbers = [row[at].strip() for at in self._valued if at < len(row) and self._score(row[at]) > 0]
-        if _count_up(numbers) or words > values:
-            return True
-        raise InputError(
-            f"Can't tell whether the first row of {self._origin} names the columns: {shown(' | '.join(row))} has both "
-            f"words and numbers above numbers. Pass {option('header', True)} or {option('header', False)}."
+    def _ragged(self, row: Row, where: str) -> InputError:
+        return InputError(
+            f"{where} has {counted(len(row), 'cell')} where the table has {len(self.names)}: {shown(' | '.join(row))}. "
+            f"Correct it, put quotes round a cell that holds the separator, or leave such rows out with "
+            f"{option('bad_rows', 'drop')}. If the table was misread, pass {option('sep')} or {option('skip')}."
         )
 
-    def _numbers_the_columns(self, row: Row) -> bool:
-        """Whether it is 0, 1, 2, ... as pandas heads unnamed columns, over numbers that are never written so."""
-        cells = [cell.strip() for cell in row]
-        cells = cells if cells[0] else cells[1:]
-        if len(cells) < 2 or cells != [str(position) for position in range(len(cells))]:
-            return False
-        fractional = [at for at in self._valued if all("." in other[at] for other in self.rows[1:] if len(other) > at)]
-        return len(self.rows) > 5 and any(row[at].strip() != "0" for at in fractional if at < len(row))
 
-
-def _count_up(cells: list[str]) -> bool:
-    """Whether they are like the years or hours that head a wide table."""
-    if len(cells) < 2 or not all(cell.isdecimal() and len(cell) < 10 for cell in cells):
-        return False
-    steps = [int(after) - int(before) for before, after in pairwise(cells)]
-    return set(steps) == {1} or (len(steps) > 3 and min(steps) > 0 and all(1000 < int(cell) < 2200 for cell in cells))
+def _compared(row: Row) -> list[str]:
+    # A byte-order mark that joining left in the middle of a file also keeps the quotes after it from being read.
+    return [loose(tidy(cell).strip('"')) for cell in row[: filled_width(row)]]

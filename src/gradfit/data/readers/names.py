@@ -25,6 +25,21 @@ def column_names(headings: Sequence[object], origin: str) -> tuple[str, ...]:
     return tuple(names)
 
 
+def split_names(text: str) -> list[str]:
+    """The names in a flag such as --features a,b. A Chinese keyboard types full-width commas."""
+    return [name for name in re.split("[,，、]", text) if name.strip()]
+
+
+def series_name(values: Any) -> str | None:
+    """The name of a series, or of the only column of a frame. What a Dask array calls its name is only a key."""
+    columns = getattr(values, "column_names" if hasattr(type(values), "column_names") else "columns", None)
+    if hasattr(type(values), "columns") and columns is not None:
+        name = columns[0] if len(columns) == 1 else None
+    else:
+        name = None if hasattr(type(values), "chunks") else getattr(values, "name", None)
+    return name if isinstance(name, str) and name else None
+
+
 def check_width(columns: int, origin: str) -> None:
     if columns > MAX_COLUMNS:
         raise InputError(f"{origin} has {columns:,} columns, and the limit for a table is {MAX_COLUMNS:,}.")
@@ -65,7 +80,7 @@ class Finder:
         found = []
         for item in several(columns):
             whole = not isinstance(item, str) or self.named(item) is not None
-            found += [self.one(part, role) for part in ([item] if whole else filter(str.strip, item.split(",")))]
+            found += [self.one(part, role) for part in ([item] if whole else split_names(item))]
         return list(dict.fromkeys(found))
 
     def positions(self, names: Iterable[str]) -> dict[str, int]:

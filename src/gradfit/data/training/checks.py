@@ -1,59 +1,35 @@
-"""What a scan watches for besides bad cells: rows and columns that can be read, but would spoil the fit."""
+"""Data checks: rows and columns that can be read, but would spoil the fit."""
 
 from __future__ import annotations
-
-import math
 
 import numpy as np
 
 from gradfit.data.training.plan import Plan
-from gradfit.data.types.cells import Batch, Cells
+from gradfit.data.types.cells import Batch, Cells, Omission
 from gradfit.data.types.convert import refuse
 from gradfit.engine.arrays import Array
-from gradfit.errors import InputError
-from gradfit.output.wording import shown
-
-_TOTALS = {"total", "totals", "grand total", "sum", "合计", "总计", "合計", "總計", "summe", "gesamt"}
+from gradfit.output.wording import option, shown
 
 
-def check_amounts(plan: Plan, batch: Batch, numbers: dict[str, Array]) -> None:
+def check_amounts(plan: Plan, batch: Batch, numbers: dict[str, Array], drop: bool) -> None:
+    """Refuse the rows that no model can explain or, with ``drop``, leave them out of the batch."""
+
+    def reject(name: str, rows: Array, reason: str) -> None:
+        if drop:
+            batch.leave_out(rows, Omission.IMPOSSIBLE, name)
+        else:
+            refuse(batch, name, rows, f"{reason}. Correct it, or leave such rows out with {option('bad_rows', 'drop')}")
+
     weights, exposure, target = plan.weights, plan.exposure, plan.target
     if weights:
-        refuse(batch, weights, numbers[weights] < 0, "is a negative weight")
+        reject(weights, numbers[weights] < 0, "is a negative weight")
     if exposure:
-        refuse(batch, exposure, numbers[exposure] < 0, "is a negative exposure")
+        reject(exposure, numbers[exposure] < 0, "is a negative exposure")
     if exposure and target in numbers:
-        impossible = (numbers[exposure] == 0) & (numbers[target] > 0)
-        if weights:
-            impossible &= numbers[weights] > 0
+        counted = numbers[weights] > 0 if weights else True
+        reject(target, (numbers[target] < 0) & counted, "is negative, which a target with an exposure can't be")
         reason = f"is zero exposure, yet {shown(target)} is above zero. No rate explains that"
-        refuse(batch, exposure, impossible, reason)
-
-
-class ClosingTotal:
-    """A spreadsheet's closing row of totals would pass for one more observation, and swamp the others."""
-
-    def __init__(self) -> None:
-        self._sum = 0.0
-        self._found: str | None = None  # the cell that marks the last row so far as such a row
-
-    def watch(self, batch: Batch, target: Array) -> None:
-        if not batch.first:  # another file begins
-            self.check()
-            self._sum = 0.0
-        if (row := batch.end - 1) < 0:
-            return
-        with np.errstate(over="ignore", invalid="ignore"):
-            self._sum += float(np.nansum(target))
-        self._found = None
-        if batch.first + row >= 2 and self._sum and math.isclose(2 * float(target[row]), self._sum, rel_tol=1e-3):
-            for name, cells in batch.columns.items():
-                if cells.numbers is None and cells.text(row).casefold().rstrip(":") in _TOTALS:
-                    self._found = f"{batch.place(row, name)}: {shown(cells.text(row))}"
-
-    def check(self) -> None:
-        if self._found:
-            raise InputError(f"{self._found} marks a row of totals, which is no observation. Remove that row.")
+        reject(exposure, (numbers[exposure] == 0) & (numbers[target] > 0) & counted, reason)
 
 
 class Copies:
@@ -64,7 +40,7 @@ class Copies:
         self._alike = {role: set(plan.features) for role in self._arrays}
         self._all_ones = set(self._arrays)  # weights of 1 are no copy of a column that stands for the intercept
 
-    def watch(self, batch: Batch) -> None:
+    def update(self, batch: Batch) -> None:
         for role, name in self._arrays.items() if batch.rows else ():
             given = batch.columns[name]
             suspects = self._alike[role] & batch.columns.keys()

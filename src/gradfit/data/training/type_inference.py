@@ -1,7 +1,7 @@
 """A column's kind is that of all its cells, however many batches, files or partitions they come in.
 
-A scan goes by a column's first cells, which is nearly always right. When later ones disagree, the whole column is
-inferred, and the scan starts again.
+A scan goes by a column's first cells, which is nearly always right. When later ones disagree, the kind is inferred
+from the whole column, and the scan starts again.
 """
 
 from collections import Counter
@@ -30,7 +30,7 @@ def scan_with_inference(
     markers: Markers,
     date_format: str | None,
 ) -> T:
-    """The result of ``scan``, which is given the kinds inferred so far and may doubt any other."""
+    """The result of ``scan``, which is given the kinds inferred so far and may raise a conflict for any other."""
     inferred: dict[str, Kind] = {}
     while True:
         try:

@@ -1,4 +1,4 @@
-"""What readers hand over: batches of columns whose cells are not yet understood."""
+"""What readers hand over: batches of columns whose cells are not yet converted."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import datetime
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -24,7 +25,8 @@ class Cells:
     numbers:  NaN where missing. Dates are days since 1970, and times of day are hours.
     texts:    one for each row or, with ``codes``, the distinct ones. An empty cell is "".
     declared: the type that a frame or Parquet file gives the column. "text" marks a categorical.
-    decimal:  the decimal mark in ``texts``, or "" where the file leaves it in doubt.
+    decimal:  the decimal mark in ``texts``, or "" where the file doesn't show it.
+    order:    the levels of an ordered categorical, from the lowest.
     as_written: for numbers that were parsed from text, gives that text: 007 may turn out to be a code.
     """
 
@@ -33,6 +35,7 @@ class Cells:
     codes: Array | None = None
     declared: Kind | None = None
     decimal: str = "."
+    order: Sequence[str] = ()
     as_written: Callable[[], Cells] | None = None
 
     def distinct(self) -> tuple[Sequence[str], Array]:
@@ -65,13 +68,29 @@ def _spelled(value: Any, kind: Kind | None) -> str:
     return str(bool(value)) if kind == "boolean" else str(value).removesuffix(".0")
 
 
+class Omission(Enum):
+    """Why a row was left out, as a note says it after "1 row" or "2 rows"."""
+
+    TOTAL = "of totals"
+    FOOTNOTE = "of footnotes"
+    HEADER = "repeating the header"
+    RAGGED = "with too few or too many cells"
+    UNREADABLE = "with a cell that can't be read"
+    IMPOSSIBLE = "with an impossible weight, exposure or count"
+
+    @property
+    def is_bad_row(self) -> bool:
+        return self in (Omission.RAGGED, Omission.UNREADABLE, Omission.IMPOSSIBLE)
+
+
 @dataclass
 class Batch:
     """Consecutive rows of one table.
 
     first:   how many of the table's rows come before it.
     lines:   each row's line in the file, where that is known.
-    blank:   marks the rows that hold nothing but separators.
+    blank:   marks the rows that are no observations: those of bare separators, and those that were left out.
+    left_out: for each reason to leave rows out, how many there were and where the first one is.
     written: for each kept column, an Arrow array of its cells as they stand.
     matrix:  gives several number columns as one array, or None unless that is quicker than joining them.
     """
@@ -84,6 +103,8 @@ class Batch:
     blank: Array | None = None
     written: dict[str, Any] = field(default_factory=dict)
     matrix: Callable[[Sequence[str]], Array | None] | None = None
+    left_out: dict[Omission, tuple[int, str]] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
 
     @property
     def end(self) -> int:
@@ -93,6 +114,17 @@ class Batch:
     def place(self, row: int, column: str) -> str:
         line = None if self.lines is None else self.lines[row]
         return f"{place(self.origin, self.first + row, line)}, column {shown(column)}"
+
+    def leave_out(self, rows: Array, reason: Omission, column: str) -> None:
+        """Mark these rows as blank, for what they hold in this column."""
+        rows = rows if self.blank is None else rows & ~self.blank
+        if rows.any():
+            self.count_left_out(reason, int(np.count_nonzero(rows)), self.place(int(rows.argmax()), column))
+            self.blank = rows if self.blank is None else rows | self.blank
+
+    def count_left_out(self, reason: Omission, count: int, where: str) -> None:
+        earlier, first = self.left_out.get(reason, (0, where))
+        self.left_out[reason] = earlier + count, first
 
 
 @dataclass(frozen=True)
@@ -120,13 +152,15 @@ class Table(ABC):
     names: tuple[str, ...]
     header: bool = True
     decimal: str = "."
-    typed_in: bool = False  # whether it is text or a worksheet, as people write them
     row_labels: bool = False  # whether its first column is the unnamed index that pandas and R write
     notes: tuple[str, ...] = ()
 
     @abstractmethod
     def batches(self, request: Request) -> Iterator[Batch]:
         """All its rows, in order. There is at least one batch."""
+
+    def close(self) -> None:  # noqa: B027, as most tables hold nothing open
+        """Remove any temporary copy."""
 
 
 def place(origin: str, row: int, line: int | None) -> str:

@@ -2,16 +2,16 @@
 
 import math
 import re
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 
 from gradfit.data.types import dates
-from gradfit.data.types.cells import Batch, Cells, Kind
-from gradfit.data.types.numerals import Markers, is_dressed_number, parse_number, parse_plain_numbers, parse_truth
+from gradfit.data.types.cells import Batch, Cells, Kind, Omission
+from gradfit.data.types.numerals import Markers, parse_number, parse_plain_numbers, parse_truth
 from gradfit.data.types.spellings import tidy
+from gradfit.data.types.styles import Style, find_style, is_formatted_number, read_styled, style_of
 from gradfit.engine.arrays import Array
 from gradfit.errors import InputError
 from gradfit.output.wording import option, shown
@@ -25,10 +25,14 @@ _PATTERNS = {"dmy": "%d{0}%m{0}{1}", "mdy": "%m{0}%d{0}{1}", "ymd": "{1}{0}%m{0}
 class Converter:
     """Reads the cells of one input.
 
-    whole_column: gives all of a column's cells, for the dates whose order only a later row can show.
-    usual_orders: the order of day and month that a column had in training, which settles a doubt.
+    whole_column: gives all of a column's cells, for what only other rows can show, such as the order of day and month.
+    usual_orders: the order of day and month that a column had in training, for dates that allow either.
     predicting:   whether the columns' roles and the markers are past changing, so that no message advises it.
-    orders:       those found in this input.
+    usual_styles: what the model stores of each column: a ``Style``, or the first year that two digits stand for.
+                  None while training.
+
+    The rest is what this input has shown of each column: the order of its dates, the style of its numbers, the year
+    that each pair of digits stands for, and its least and greatest value.
     """
 
     markers: Markers
@@ -36,35 +40,65 @@ class Converter:
     whole_column: Callable[[str], Iterable[Cells]]
     usual_orders: dict[str, str | None] = field(default_factory=dict)
     predicting: bool = False
+    usual_styles: dict[str, str] | None = None
     orders: dict[str, str | None] = field(default_factory=dict, init=False)
+    styles: dict[str, Style] = field(default_factory=dict, init=False)
+    short_years: dict[str, dict[int, int]] = field(default_factory=dict, init=False)
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict, init=False)
 
-    def numbers(self, batch: Batch, name: str, kind: Kind) -> tuple[Array, int]:
-        """The column as float64 with NaN where it is missing, and how many are."""
+    @property
+    def training(self) -> bool:
+        return self.usual_styles is None and not self.predicting
+
+    def numbers(self, batch: Batch, name: str, kind: Kind, drop: bool = False) -> tuple[Array, int]:
+        """The column as float64 with NaN where it is missing, and how many are.
+
+        drop: whether a row whose cell can't be read is left out of the batch, and not refused.
+        """
         cells = batch.columns[name]
         values, held = None, cells.declared or "number"
-        if cells.numbers is not None and (held == kind or (held, kind) == ("boolean", "number")):
+        if self.training and any(self.styles.get(name, ())):
+            pass  # a plain number may break the column's style, so each cell is looked at
+        elif cells.numbers is not None and (held == kind or (held, kind) == ("boolean", "number")):
             values = cells.numbers
         elif cells.numbers is None and cells.codes is None and kind == "number":
             values = parse_plain_numbers(cells.texts, cells.decimal)
         if values is None:
-            values = self._parsed(batch, name, kind)
-        elif kind == "number":
+            values = self._parsed(batch, name, kind, drop)
+        if kind == "number":
             values = self.markers.blanked(values)
         values = values.astype(np.float64, copy=False)
-        if np.isfinite(values).all():
-            return values, 0
-        refuse(batch, name, np.isinf(values), f"is infinite. Correct it{self._or_missing()}")
-        return values, int(np.count_nonzero(np.isnan(values)))
+        # The extremes show any gap or infinity as quickly as a test for those would.
+        packed = np.ascontiguousarray(values)
+        low, high, missing = packed.min(initial=math.inf), packed.max(initial=-math.inf), 0
+        if not (math.isfinite(low) and math.isfinite(high)):
+            if (infinite := np.isinf(packed)).any():
+                if not drop:
+                    refuse(batch, name, infinite, f"is infinite. Correct it{self._or_missing()}")
+                batch.leave_out(infinite, Omission.UNREADABLE, name)
+                values = packed = np.where(infinite, math.nan, packed)
+            low, high = np.fmin.reduce(packed, initial=math.inf), np.fmax.reduce(packed, initial=-math.inf)
+            missing = int(np.count_nonzero(np.isnan(packed)))
+        if low <= high:
+            least, greatest = self.ranges.get(name, (low, high))
+            self.ranges[name] = min(low, least), max(high, greatest)
+        return values, missing
 
-    def levels(self, cells: Cells, known: Container[str] = ()) -> tuple[list[str], Array]:
+    def levels(self, cells: Cells, known: Container[str] = (), literal: bool = False) -> tuple[list[str], Array]:
         """The level that each distinct cell spells, "" if it is missing, and each row's position among them.
 
-        Cells that are ``known`` levels need no tidying.
+        known:   levels that stay as they are, even NA.
+        literal: whether the usual words for a missing value are levels too.
         """
         texts, codes = cells.distinct()
-        return [text if text in known else "" if text in self.markers else level_of(text) for text in texts], codes
+        markers = self.markers.explicit() if literal else self.markers
 
-    def _parsed(self, batch: Batch, name: str, kind: Kind) -> Array:
+        def level(text: str) -> str:
+            return "" if text in markers and text.strip() not in known else level_of(text)
+
+        return [text if text in known else level(text) for text in texts], codes
+
+    def _parsed(self, batch: Batch, name: str, kind: Kind, drop: bool) -> Array:
         cells = batch.columns[name]
         texts, codes = cells.distinct()
         if kind == "date" and not self.date_format and set(self.markers.spellings).intersection(texts) <= {""}:
@@ -73,30 +107,87 @@ class Converter:
                 return days[codes]
         texts = [text.strip() for text in texts]
         parse = self._parser(batch, name, kind, texts)
+        styled = name in self.styles
         values = [math.nan if text in self.markers else parse(text) for text in texts]
+        if not styled and name in self.styles:  # the cells above the one that showed the style must have it too
+            values = [math.nan if text in self.markers else parse(text) for text in texts]
         if None in values:
             odd = np.array([value is None for value in values])[codes]
-            if odd.any():
+            if drop and cells.decimal:  # an unknown decimal mark is no fault of these rows
+                batch.leave_out(odd, Omission.UNREADABLE, name)
+            elif odd.any():
                 row = int(odd.argmax())
-                raise InputError(f"{batch.place(row, name)}: {self._fault(cells.text(row), kind, cells.decimal)}")
+                raise InputError(f"{batch.place(row, name)}: {self._fault(cells.text(row), kind, cells.decimal, name)}")
         return np.array(values, np.float64)[codes]
 
     def _parser(self, batch: Batch, name: str, kind: Kind, texts: Sequence[str]) -> Callable[[str], float | None]:
         if kind == "number":
-            return partial(parse_number, decimal=batch.columns[name].decimal)
+            return self._number_parser(name, texts, batch.columns[name].decimal)
         if kind == "boolean":
             return parse_truth
         if kind == "time":
             return dates.parse_time
 
-        def parse(text: str) -> float | None:
-            if self.date_format and (days := dates.parse_formatted(text, self.date_format)) is not None:
+        def parse(text: str, full_year: dates.FullYear) -> float | None:
+            if self.date_format and (days := dates.parse_formatted(text, self.date_format, full_year)) is not None:
                 return days
             if name not in self.orders and dates.is_unordered(text):
                 self.orders[name] = self._find_order(batch, name, texts, text)
-            return dates.parse_date(text, self.orders.get(name))
+            return dates.parse_date(text, self.orders.get(name), full_year)
+
+        def full_year(year: int) -> int:
+            if not self.training:
+                stored = (self.usual_styles or {}).get(name, "")
+                return dates.in_window(int(stored) if stored.isdecimal() else dates.POSIX_WINDOW, year)
+            if name not in self.short_years:
+                self.short_years[name] = self._find_years(name, parse)
+            return self.short_years[name][year]
+
+        return lambda text: parse(text, full_year)
+
+    def _number_parser(self, name: str, texts: Sequence[str], decimal: str) -> Callable[[str], float | None]:
+        usual = Style.parse((self.usual_styles or {}).get(name, ""))
+
+        def parse(text: str) -> float | None:
+            if name not in self.styles:
+                if (value := parse_number(text, decimal)) is not None:
+                    return value
+                if not style_of(text):
+                    return None
+                self.styles[name] = self._find_style(name, texts, usual.decimal_mark(decimal))
+            style = self.styles[name]
+            if self.training:
+                return style.read(text, decimal) if any(style) else parse_number(text, decimal)
+            # New rows may leave the unit out, or name the currency. Another unit would be another scale.
+            value, own = read_styled(text, usual.decimal_mark(decimal)) or (None, Style())
+            known_unit = own.unit == usual.unit or (not usual.has_unit and own.is_money and own.unit == style.unit)
+            return value if (known_unit or not own.has_unit) and own.group in ("", usual.group, style.group) else None
 
         return parse
+
+    def _find_style(self, name: str, texts: Sequence[str], decimal: str) -> Style:
+        if name not in self.ranges:
+            style = find_style(((text, decimal) for text in texts if text not in self.markers), unanimous=False)
+            if any(style):
+                return style
+        # The earlier batches were taken as plain numbers, so they must agree with any style that is found now.
+        return find_style(self._all_texts(name), unanimous=True)
+
+    def _find_years(self, name: str, parse: Callable[[str, dates.FullYear], float | None]) -> dict[int, int]:
+        years: set[int] = set()
+
+        def recorded(year: int) -> int:
+            years.add(year)
+            return 2000 + year
+
+        for text, _ in self._all_texts(name):
+            parse(text, recorded)
+        start = dates.find_window(years)
+        return {year: dates.in_window(start, year) for year in years}
+
+    def _all_texts(self, name: str) -> Iterator[tuple[str, str]]:
+        for cells in self.whole_column(name):
+            yield from ((text.strip(), cells.decimal) for text in cells.distinct()[0] if text not in self.markers)
 
     def _find_order(self, batch: Batch, name: str, texts: Sequence[str], example: str) -> str:
         if self.date_format and (order := dates.order_of(self.date_format)):
@@ -120,20 +211,22 @@ class Converter:
             f"the day. Pass {choices}."
         )
 
-    def _fault(self, text: str, kind: Kind, decimal: str) -> str:
+    def _fault(self, text: str, kind: Kind, decimal: str, name: str) -> str:
         """What is wrong with a cell that can't be read, and what to do about it."""
-        marks = [mark for mark in ".," if kind == "number" and parse_number(text, mark) is not None]
-        if marks and (decimal == "" or re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text)):
+        marks = [mark for mark in ".," if kind == "number" and read_styled(text, mark)]
+        if marks and not decimal and not read_styled(text, ""):
             return (
-                f"{shown(text)} is ambiguous. If {marks[0]!r} is the decimal mark, pass {option('decimal', marks[0])}. "
-                "If it groups thousands, save the numbers without it."
+                f"{shown(text)} is ambiguous, as its mark may start a fraction or separate thousands. "
+                f"Name the file's decimal mark: {option('decimal', '.')} or {option('decimal', ',')}."
             )
-        if marks:
+        if marks and not read_styled(text, decimal):
             remedy = f"The file was read with {decimal!r} as its decimal mark: correct it, or pass {option('decimal')}."
         elif hidden := [char for char in text if not char.isprintable() and not char.isspace()]:
             remedy = f"It holds an invisible character, U+{ord(hidden[0]):04X}, as damaged files do. Type it in again."
-        elif kind == "number" and is_dressed_number(text):
-            remedy = "Save numbers plainly, with a leading minus and no thousands separator, currency or percent sign."
+        elif marks and (any(style := self._style(name)) or is_formatted_number(text)):
+            others = "The column's other cells are" if self.training else "In training, the column was"
+            written = f"written like {shown(style)}" if any(style) else "written as plain numbers"
+            remedy = f"{others} {written}. Write them all in one style, with one unit."
         elif kind == "date" and re.fullmatch(r"\d{5}([.,]\d+)?", text):
             remedy = "It may be a spreadsheet's count of days: format the cells as dates, and save again."
         elif kind == "date":
@@ -142,10 +235,14 @@ class Converter:
             remedy = f"Correct it{self._or_missing()}."
         if not self.predicting:
             remedy += (
+                f" To leave such rows out, pass {option('bad_rows', 'drop')}."
                 f" If the column holds categories, fit with {option('categorical')}; "
                 f"to leave it out, with {option('exclude')}."
             )
         return f"{shown(text)} is not {_NOUNS[kind]}. {remedy}"
+
+    def _style(self, name: str) -> Style:
+        return self.styles.get(name, Style()) if self.training else Style.parse((self.usual_styles or {}).get(name, ""))
 
     def _or_missing(self) -> str:
         return f", or {'empty the cell' if self.predicting else 'pass it to ' + option('na')} if it means missing"

@@ -2,9 +2,10 @@
 
 import datetime
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from gradfit.data.types.cells import EPOCH
 from gradfit.engine.arrays import Array
 
 ORDERS = ("dmy", "mdy", "ymd")
+POSIX_WINDOW = 1969  # the first of the hundred years that strptime reads two digits as
+FullYear: TypeAlias = Callable[[int], int]  # from a year's last two digits to the year
+_PRESENT = 2030  # not the clock's year, so that a file always gives the same model
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:cut]: month for month, name in enumerate(_MONTH_NAMES.split(), 1) for cut in (3, 4, None)}
@@ -31,6 +35,11 @@ _ORDERED = (
     rf"{_WEEKDAY}{_MONTH}(?!\s\w+\s?[-/]\s?\d\d\b)[-/\s]{_DAY}[-/,\s]+(?P<y>\d{{4}}|\d\d)",
     rf"(?P<y>\d{{4}})[-/\s]{_MONTH}(?:[-/\s]{_DAY})?",
     rf"{_MONTH}[-/,\s]+(?P<y>\d{{4}})",
+    # A quarter, a month or an ISO week stands for its first day.
+    r"(?P<y>[12]\d{3})[-/:\s]?(?:Q(?P<q>[1-4])|M(?P<m>0?[1-9]|1[0-2])|W(?P<w>[0-5]\d))",
+    r"Q(?P<q>[1-4])[-/,\s]*(?P<y>[12]\d{3})",
+    r"(?P<q>[1-4])Q[-\s]?(?P<y>[12]\d{3})",
+    r"(?P<y>[12]\d{3})年第?(?P<q>[1-4一二三四])季度?",
 )
 _TWO_DIGITS = re.compile(r"\d\d")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?")
@@ -61,7 +70,38 @@ def order_of(pattern: str) -> str | None:
     return order if order in ORDERS else None
 
 
-def parse_date(text: str, order: str | None) -> float | None:
+def in_window(start: int, year: int) -> int:
+    """The year that ends in these two digits, among the hundred from ``start``."""
+    return start + (year - start) % 100
+
+
+def window_round(first: int, last: int) -> int:
+    """The start of the hundred years that have these in their middle."""
+    return (first + last) // 2 - 49
+
+
+def find_window(years: Collection[int]) -> int:
+    """The start of the hundred years that a column's two-digit years most likely lie in.
+
+    They are taken to be past, unless another reading puts them far closer together: 24, 28 and 32 are consecutive.
+    """
+    past = sorted({in_window(_PRESENT - 99, year) for year in years}) or [_PRESENT]
+    gaps = [(year - before) % 100 or 100 for before, year in zip([past[-1], *past], past, strict=False)]
+    at = gaps.index(max(gaps)) if max(gaps) > 2 * gaps[0] else 0
+    first, last = past[at], past[at] + 100 - gaps[at]
+    start = window_round(first, last)
+    return start - 100 if start + 40 > _PRESENT else start  # 25 to 99 and on to 05 ends in 2005, not in 2105
+
+
+def year_of(days: float) -> int:
+    return int(np.datetime64(int(days // 1), "D").astype("datetime64[Y]").astype(int)) + EPOCH.year
+
+
+def _posix_year(year: int) -> int:
+    return in_window(POSIX_WINDOW, year)
+
+
+def parse_date(text: str, order: str | None, full_year: FullYear = _posix_year) -> float | None:
     """Moments with a time zone are taken to UTC."""
     if _ISO.fullmatch(text):
         with suppress(ValueError):
@@ -69,9 +109,9 @@ def parse_date(text: str, order: str | None) -> float | None:
     if match := _UNORDERED.fullmatch(text):
         if order is None or (order == "ymd" and (len(match["c"]) == 4 or len(match["a"]) == 1)):
             return None
-        return _assembled(match.groupdict() | dict(zip(order, match.group("a", "b", "c"), strict=True)))
+        return _assembled(match.groupdict() | dict(zip(order, match.group("a", "b", "c"), strict=True)), full_year)
     match = _ordered_match(text)
-    return _assembled(match.groupdict()) if match else None
+    return _assembled(match.groupdict(), full_year) if match else None
 
 
 def parse_plain_dates(texts: Sequence[str]) -> Array | None:
@@ -82,9 +122,11 @@ def parse_plain_dates(texts: Sequence[str]) -> Array | None:
     return None
 
 
-def parse_formatted(text: str, pattern: str) -> float | None:
+def parse_formatted(text: str, pattern: str, full_year: FullYear = _posix_year) -> float | None:
     try:
         moment = datetime.datetime.strptime(text, pattern)
+        if "%y" in pattern:
+            moment = moment.replace(year=full_year(moment.year % 100))
     except (ValueError, re.error):
         return None
     # Without separators, strptime would take 199912 for the second of January.
@@ -112,20 +154,25 @@ def _ordered_patterns() -> list[re.Pattern[str]]:
     return [re.compile(pattern + _TIME, re.I) for pattern in _ORDERED]
 
 
-def _assembled(parts: dict[str, str]) -> float | None:
-    year = int(parts["y"])
-    if len(parts["y"]) <= 2:
-        year += 2000 if year < 69 else 1900  # the POSIX rule
-    month = _MONTHS.get(parts["m"].casefold()) or (int(parts["m"]) if parts["m"].isdecimal() else 0)
+def _assembled(parts: dict[str, str], full_year: FullYear) -> float | None:
+    year = int(parts["y"]) if len(parts["y"]) > 2 else full_year(int(parts["y"]))
     hours = parse_time(parts["clock"]) if parts["clock"] else 0.0
     if hours is None or hours > 24:
         return None
     if zone := parts["zone"]:
         hours -= int(zone[0] + "1") * (int(zone[1:3]) + int(zone[3:].lstrip(":") or 0) / 60)
     try:
-        return _days(datetime.datetime(year, month, int(parts.get("d") or 1)) + datetime.timedelta(hours=hours))
+        return _days(_first_day(year, parts) + datetime.timedelta(hours=hours))
     except (ValueError, OverflowError):
         return None
+
+
+def _first_day(year: int, parts: dict[str, str]) -> datetime.datetime:
+    if week := parts.get("w"):
+        return datetime.datetime.fromisocalendar(year, int(week), 1)
+    if quarter := parts.get("q"):
+        return datetime.datetime(year, 1 + 3 * ("1234一二三四".index(quarter) % 4), 1)
+    return datetime.datetime(year, _MONTHS.get(parts["m"].casefold()) or int(parts["m"]), int(parts.get("d") or 1))
 
 
 def _days(moment: datetime.datetime) -> float:

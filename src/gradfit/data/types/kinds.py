@@ -11,15 +11,15 @@ from gradfit.data.types.cells import Cells, Kind
 from gradfit.data.types.numerals import (
     TRUTH,
     Markers,
-    is_dressed_number,
+    has_leading_zeros,
     parse_number,
     parse_plain_numbers,
     parse_truth,
-    unit_of,
 )
+from gradfit.data.types.styles import is_formatted_number, style_of
 from gradfit.engine.arrays import Array
 
-_MOST_JUDGED = 5000  # distinct cells
+_SAMPLE_SIZE = 5000  # distinct cells
 
 
 def kind_of(cells: Cells, markers: Markers, date_format: str | None) -> Kind | None:
@@ -28,7 +28,7 @@ def kind_of(cells: Cells, markers: Markers, date_format: str | None) -> Kind | N
         return cells.declared
     numbers = parse_plain_numbers(cells.texts, cells.decimal) if cells.numbers is None else cells.numbers
     packed_dates = date_format and re.fullmatch(r"(%[a-zA-Z])+", date_format)  # such as 20240131
-    if numbers is not None and not packed_dates and cells.codes is None:
+    if numbers is not None and not packed_dates and cells.codes is None and not may_hold_codes(cells):
         return None if all(np.isnan(markers.blanked(part)).all() for part in (numbers[:100], numbers)) else "number"
     texts, codes = cells.distinct()
     return kind_of_texts(texts, np.bincount(codes, minlength=len(texts)), markers, date_format)
@@ -38,7 +38,7 @@ def kind_of_texts(texts: Sequence[str], counts: Array, markers: Markers, date_fo
     """The kind of a column that has each of these distinct texts so many times."""
     used = np.flatnonzero(counts)
     cells: Counter[str] = Counter()
-    for index in used[:: 1 + len(used) // _MOST_JUDGED]:
+    for index in used[:: 1 + len(used) // _SAMPLE_SIZE]:
         if texts[index] not in markers:
             cells[texts[index].strip()] += int(counts[index])
     if not cells:
@@ -57,7 +57,37 @@ def kind_of_texts(texts: Sequence[str], counts: Array, markers: Markers, date_fo
         return "time"
     if sum(count for text, count in cells.items() if dates.looks_like_date(text)) > half:
         return "date"
-    return "number" if _meant_as_numbers(cells) else "text"
+    if not _meant_as_numbers(cells):
+        return "text"
+    return "text" if are_padded_codes([texts[at] for at in used.tolist()], markers) else "number"
+
+
+def may_hold_codes(cells: Cells) -> bool:
+    """A quick test for a number with a leading zero. Readers hand such a column over as text."""
+    return cells.numbers is None and has_leading_zeros(cells.texts)
+
+
+def are_padded_codes(texts: Sequence[str], markers: Markers) -> bool:
+    """Whether they are digits padded with zeros to a width, as postcodes are. An 05 beside a 7 is only a number."""
+    if not has_leading_zeros(texts):
+        return False
+    cells = [text.strip() for text in texts if text not in markers]
+    digits = [cell for cell in cells if cell.isdecimal()]
+    if any(is_formatted_number(cell) for cell in cells if not cell.isdecimal()):
+        return False
+    width = min(map(len, digits), default=0)
+    return width > 1 and any(len(cell) == width and cell[0] == "0" for cell in digits)
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell is a number, date, time or truth value, as headings seldom are."""
+    return (
+        parse_number(cell.replace(",", "."), ".") is not None
+        or cell.lower() in TRUTH
+        or dates.looks_like_date(cell)
+        or dates.parse_time(cell) is not None
+        or is_formatted_number(cell)
+    )
 
 
 def is_identifier(levels: int, rows: int) -> bool:
@@ -70,8 +100,8 @@ def _could_be_date(text: str) -> bool:
 
 
 def _meant_as_numbers(cells: Counter[str]) -> bool:
-    numbers = {text for text in cells if parse_number(text, ".") is not None or is_dressed_number(text)}
-    units = {text: unit for text in cells if text not in numbers and (unit := unit_of(text))}
+    numbers = {text for text in cells if is_formatted_number(text)}
+    units = {text: style.suffix for text in cells if text not in numbers and (style := style_of(text))}
     if units:
         # "36 months" and "60 months" are levels. Many values in one unit are measurements.
         [(commonest, distinct)] = Counter(units.values()).most_common(1)

@@ -34,6 +34,14 @@ def class_order(labels: Iterable[Any]) -> tuple[Any, ...]:
     return tuple(sorted(ordered, key=as_word) if len(ordered) == 2 and isinstance(ordered[0], str) else ordered)
 
 
+def typed_labels(texts: Sequence[str]) -> list[Any]:
+    """Labels as integers or truth values, if that is what they all spell."""
+    if set(texts) <= {"False", "True"}:
+        return [text == "True" for text in texts]
+    whole = all(text.removeprefix("-").isdecimal() and len(text) < 19 and str(int(text)) == text for text in texts)
+    return [int(text) for text in texts] if whole else list(texts)
+
+
 def as_word(level: str) -> str:
     """Without letter case, full-width forms, repeated spaces and a closing full stop."""
     text = level if level.isascii() else unicodedata.normalize("NFKC", level)
