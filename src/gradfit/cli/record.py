@@ -5,10 +5,11 @@ from typing import Any
 
 from gradfit.engine.arrays import Array
 from gradfit.model.result import Model
+from gradfit.model.table import Columns
 from gradfit.output.strict_json import strict_json
 
 
-def as_json(model: Model) -> str:
+def as_json(model: Model, anova: Columns | None = None) -> str:
     """For softmax, each value of the intercept or of a column is a list in the order of the classes."""
 
     def by_name(values: Array | None) -> dict[str, Any] | None:
@@ -43,6 +44,7 @@ def as_json(model: Model) -> str:
             "intervals": by_name(model.intervals()),
             "stderr_note": model.stderr_note,
             **{key: getattr(model, key) for key in ("deviance", "dispersion", "log_likelihood", "aic")},
+            **({"anova": anova} if anova else {}),
             "metrics": model.metrics,
             "test_rows": held_out and held_out.rows,
             "test_metrics": model.test_metrics,
