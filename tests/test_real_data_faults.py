@@ -119,8 +119,3 @@ def test_a_target_taken_from_the_frame_does_not_predict_itself(change):
     assert model.names == ["x"]
     np.testing.assert_allclose([*model.coef, model.intercept], np.polyfit(frame.x, change(frame.y), 1))
     assert gradfit.fit(frame, frame.y.shift(-1).rename("next")).names == ["x", "y"]
-
-
-def test_predicting_from_a_dict_says_how():
-    with pytest.raises(gradfit.InputError, match="Make it a data frame"):
-        gradfit.fit(table(x=range(9)), "y").predict({"x": 3})

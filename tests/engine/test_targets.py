@@ -106,3 +106,18 @@ def test_positive_names_the_class_that_is_modelled(labels, positive, tmp_path):
 def test_positive_is_refused_where_it_means_nothing(y, options, words):
     with pytest.raises(InputError, match=words):
         gradfit.fit(X, y, **options)
+
+
+def test_a_categorical_target_is_classes_unless_the_loss_needs_its_numbers():
+    y = pd.Series(3 * COUNTS, dtype="category")
+    assert [model.loss for model in both_containers(y, l2=0.1)] == ["softmax"] * 2
+    for model in both_containers(y, loss="poisson"):
+        assert_allclose(model.parameters[0], glm(3 * COUNTS, sm.families.Poisson()), atol=1e-6)
+    tested = gradfit.fit(X, y, loss="poisson", test=(X, y))
+    assert tested.test_metrics == pytest.approx(tested.metrics)
+
+
+def test_an_ordered_target_has_its_last_level_as_the_event():
+    for model in both_containers(pd.Categorical.from_codes(EVENT * 1, ["healthy", "case"], ordered=True)):
+        assert model.positive_class == "case"
+        assert_allclose(model.parameters[0], LOGISTIC, atol=1e-6)

@@ -100,12 +100,13 @@ def _start(text: str) -> list[float] | str:
 
 def _markers(text: str) -> list[str]:
     """One use of --na, which may list several markers, as --features lists columns."""
-    from gradfit.data.types.numerals import is_dressed_number, parse_number
+    from gradfit.data.types.numerals import parse_number
+    from gradfit.data.types.styles import is_formatted_number
 
     if "," in text and parse_number(text, ",") is not None:
         whole, fraction = text.split(",")
         raise InputError(f"--na {text} is ambiguous. Write --na {whole}.{fraction}, or --na {whole} --na {fraction}.")
-    return [text] if is_dressed_number(text) else [*dict.fromkeys([text, *re.split("[,，、]", text)])]
+    return [text] if is_formatted_number(text) else [*dict.fromkeys([text, *re.split("[,，、]", text)])]
 
 
 def _loss(flags: Flags) -> str | Loss:

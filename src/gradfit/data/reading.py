@@ -14,7 +14,7 @@ from gradfit.data.inputs.holdout import with_held_out
 from gradfit.engine.dataset import Dataset
 from gradfit.engine.losses import Loss
 from gradfit.engine.objective.loss_choice import named_loss, requested_loss
-from gradfit.engine.objective.targets import with_positive
+from gradfit.engine.objective.targets import with_numeric_levels, with_positive
 from gradfit.engine.sources.budget import Budget
 from gradfit.engine.sources.cluster import is_dask
 from gradfit.engine.sources.gpu import is_gpu_array
@@ -76,7 +76,7 @@ def open_dataset(
             else:
                 raise InputError("names is for arrays. A table's columns have their own: choose them with features.")
         else:
-            dataset = _array_dataset(data, target, given, options, loss, seed)
+            dataset = _array_dataset(data, target, given, options, loss, seed, target_kind == "numbers")
         if options.positive is not None:
             dataset = with_positive(dataset, options.positive)
         if on_read:
@@ -85,12 +85,16 @@ def open_dataset(
 
 
 def _array_dataset(
-    data: Any, target: Any, given: Mapping[str, Any], options: DataOptions, loss: str | Loss, seed: int
+    data: Any, target: Any, given: Mapping[str, Any], options: DataOptions, loss: str | Loss, seed: int, numeric: bool
 ) -> Dataset:
     for name, value in given.items():
         if name not in _ARRAY_OPTIONS and value is not None:
             raise InputError(f"{name} is for files and data frames, but the data is an array.")
-    read = gpu_dataset if is_gpu_array(data) else array_dataset
+
+    def read(*arrays: Any) -> Dataset:
+        rows = (gpu_dataset if is_gpu_array(data) else array_dataset)(*arrays)
+        return with_numeric_levels(rows) if numeric else rows
+
     dataset = read(data, target, given.get("weights"), given.get("offset"), given.get("exposure"), options.names)
     dataset = with_held_out(with_extras(dataset, given), loss, options.holdout, options.test, seed, read)
     if options.memory is not None:

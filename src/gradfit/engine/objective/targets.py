@@ -99,6 +99,17 @@ def _check_numbers(dataset: Dataset, loss: Loss, seen: TargetRange) -> None:
                 raise InputError(f"{name!r} is {seen.low:g} in every row, so the {loss.name} loss has nothing to fit.")
 
 
+def with_numeric_levels(dataset: Dataset) -> Dataset:
+    """Under a loss for numbers, a categorical target whose levels are numbers stands for those numbers."""
+    if not (dataset.labels and all(type(label) in (int, float) for label in dataset.labels)):
+        return dataset
+    return replace(dataset, source=dataset.source.transform(_decoded, np.array(dataset.labels, float)), labels=None)
+
+
+def _decoded(block: Block, levels: Array) -> Block:
+    return replace(block, y=namespace(block.y).asarray(levels)[block.y.astype(np.intp)])
+
+
 def with_positive(dataset: Dataset, positive: object) -> Dataset:
     """The dataset with its two classes ordered so that ``positive`` is the last, which is the one that is modelled."""
     values = _distinct_values(dataset.source, dataset.target)
