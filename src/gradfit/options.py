@@ -213,8 +213,9 @@ class OptionGroup:
 class Roles(OptionGroup):
     """What a table's columns are for. A column goes by its name, or by its position counted from 1.
 
-    Two fields follow from other options. ``target_kind`` is "labels" for a classification loss, "numbers" for any
+    The last fields follow from other options. ``target_kind`` is "labels" for a classification loss, "numbers" for any
     other, and None for "auto". Without an ``intercept``, the first category keeps an indicator for every level.
+    So does every category under a penalty. ``l1`` and ``l2`` are None unless the caller gave them.
     """
 
     target: Any = declare(_COLUMN_OR_VALUES, "The column to predict: its name, or its position from 1.")
@@ -256,6 +257,8 @@ class Roles(OptionGroup):
     )
     target_kind: Literal["labels", "numbers"] | None = None
     intercept: bool = True
+    l1: Any = None
+    l2: Any = None
 
     @property
     def markers(self) -> tuple[str, ...]:
@@ -343,8 +346,8 @@ class Settings(OptionGroup):
         "auto, squared, logistic, probit, softmax, poisson, negative_binomial, gamma, tweedie, huber or squared_hinge.",
         "auto",
     )
-    l1: Any = declare(_STRENGTH, "The lasso penalty. auto chooses it by cross-validation.", 0.0)
-    l2: Any = declare(_STRENGTH, "The ridge penalty. auto chooses it by cross-validation.", 0.0)
+    l1: Any = declare(_STRENGTH, "The lasso penalty. auto chooses it by cross-validation.")
+    l2: Any = declare(_STRENGTH, "The ridge penalty. auto chooses it by cross-validation.")
     intercept: bool = declare(_SWITCH, "Fit an intercept. It is never penalised.", True)
     tol: float = declare(
         Kind("a number, 0 or more", lambda value: _is_number(value) and 0 <= value < math.inf, "X", float),

@@ -122,7 +122,7 @@ def _show(model: Model, json: bool, tested: Model | None) -> None:
     if json:
         from gradfit.cli.record import as_json
 
-        print(as_json(model, anova=tested and anova_columns(tested)), flush=True)
+        print(as_json(model, anova=anova_columns(tested) if tested else None), flush=True)
     else:
         print(model.summary(), flush=True)
         if tested:

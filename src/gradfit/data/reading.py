@@ -34,6 +34,8 @@ def open_dataset(
     *,
     loss: str | Loss = "auto",
     intercept: bool = True,
+    l1: Any = None,
+    l2: Any = None,
     seed: int = 0,
     batch_size: int | None = None,
     on_read: Callable[[Dataset], object] | None = None,
@@ -41,8 +43,9 @@ def open_dataset(
 ) -> Iterator[Dataset]:
     """Read the rows once, for any number of calls to ``solve``. The arguments are those of ``fit``.
 
-    ``loss`` and ``intercept`` change how a table is encoded. An optimizer's ``batch_size`` lets a cluster refuse it
-    before any reading. ``threads`` holds throughout the block. ``on_read`` may refuse the dataset before any fit.
+    The loss, the intercept and the penalties change how a table is encoded. An optimizer's ``batch_size`` lets a
+    cluster refuse it before any reading. ``threads`` holds throughout the block. ``on_read`` may refuse the dataset
+    before any fit.
     """
     refuse_unknown(given, _READING_OPTIONS, "This call")
     if data is None:
@@ -57,7 +60,7 @@ def open_dataset(
 
     with using_threads(options.threads), ExitStack() as files:
         if distributed or is_table(data):
-            roles = Roles.of(given, target=target, target_kind=target_kind, intercept=bool(intercept))
+            roles = Roles.of(given, target=target, target_kind=target_kind, intercept=bool(intercept), l1=l1, l2=l2)
             table = data, roles, ReadOptions.of(given)
             sides: dict[str, Any] = {
                 "holdout": options.holdout,

@@ -60,11 +60,12 @@ def needs_warning(model: Model) -> bool:
 def _with_choices(problem: Problem, settings: Settings) -> tuple[Problem, Array | None, Tuned | None]:
     """The problem with its penalty and its loss's constant chosen, and the best start that choosing them left."""
     start, tuned = settings.start, None
-    if is_auto(settings.l1) or is_auto(settings.l2):
-        tuned = tune(problem, settings.l1, settings.l2, settings.seed)
+    l1, l2 = (0.0 if strength is None else strength for strength in (settings.l1, settings.l2))
+    if is_auto(l1) or is_auto(l2):
+        tuned = tune(problem, l1, l2, settings.seed)
         problem, start = tuned.problem, tuned.start
     else:
-        problem = problem.with_penalty(settings.l1, settings.l2)
+        problem = problem.with_penalty(l1, l2)
     if problem.objective.loss.pilot:
         problem, start = with_fitted_constant(problem, problem.objective.loss, settings.seed)
     return problem, start, tuned
