@@ -173,6 +173,18 @@ class Model:
             return self._lazily("decision_function", data, offset=offset, exposure=exposure)
         return scores.by_row(predictions(self, scores.as_they_are, data, offset, exposure, read_options))
 
+    def contributions(self, data: Any, *, offset: Any = None, exposure: Any = None, **read_options: Any) -> Any:
+        """A data frame with a column for the intercept and for each term. Each row sums to its score."""
+        from gradfit.model.contributions import contributions
+
+        return contributions(self, data, offset, exposure, read_options)
+
+    def to_sql(self, table: str = "data", dialect: str = "sqlite", keep: Any = ()) -> str:
+        """A SELECT that scores the rows of ``table`` without Python. ``keep`` names columns to copy, such as ids."""
+        from gradfit.model.sql import to_sql
+
+        return to_sql(self, table, dialect, keep)
+
     def _lazily(self, method: str, data: Any, **amounts: Any) -> Array:
         from gradfit.data.cluster import predict_lazily
 

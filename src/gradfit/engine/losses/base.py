@@ -52,6 +52,7 @@ class Loss:
     goes_flat: ClassVar[bool] = False  # whether a well-fitted row has no curvature at all, until it passes a kink
     has_linear_tails: ClassVar[bool] = False  # whether a badly fitted row has a slope but no curvature at all
     has_log_link: ClassVar[bool] = False  # whether the mean is exp(score)
+    link_name: ClassVar[str] = "identity"  # what statistics calls the function ``link``
     is_multiclass: ClassVar[bool] = False  # whether it has a score for each class; see with_classes
     gives_probabilities: ClassVar[bool] = False
     weighs_by_exposure: ClassVar[bool] = False  # whether an exposure makes the target a rate, weighted by it
@@ -181,6 +182,7 @@ class LogLinkLoss(Loss):
     domain = "0 or more"
     can_escape = True
     has_log_link = True
+    link_name = "log"
     metrics = ("deviance_explained", "mean_deviance", "rmse", "mae")
     largest_curvature = None
 

@@ -64,6 +64,7 @@ class Logistic(_TwoClasses):
     """log(1 + exp(−m))"""
 
     name = "logistic"
+    link_name = "logit"
     largest_curvature = 0.25
 
     @staticmethod
@@ -117,7 +118,7 @@ class LogisticProportions(_Proportions, Logistic):
 class Probit(_TwoClasses):
     """−log Φ(m), where Φ is the normal distribution function."""
 
-    name = "probit"
+    name = link_name = "probit"
 
     @staticmethod
     def formula(z: Array, y: Array, constant: float) -> Terms:

@@ -42,7 +42,7 @@ class Softmax(Loss):
     Its "curvature" is the class probabilities h, which stand for the matrix diag(h) − hhᵀ / Σh.
     """
 
-    name = "softmax"
+    name = link_name = "softmax"
     classifies = True
     can_escape = True
     is_multiclass = True
