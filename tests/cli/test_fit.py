@@ -93,6 +93,7 @@ def test_flags_reach_the_optimizer(cli, monkeypatch, flags, expected):
             "--loss squared --weights AGE --offset BP --exclude S1 --exclude S2,S3",
             {"loss": "squared", "weights": 1, "offset": 4, "exclude": [5, 6, 7]},
         ),
+        ("--l2 auto --strengths 0.5,2 --rule 1se", {"l2": gradfit.Auto([0.5, 2], rule="1se")}),
         ("--exposure AGE --na 101 --na 87 --missing mean", {"exposure": "AGE", "na": [101, 87], "missing": "mean"}),
     ],
 )

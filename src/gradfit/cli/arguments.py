@@ -34,7 +34,7 @@ def fit_arguments(flags: Flags) -> dict[str, Any]:
         arguments["na"] = [marker for text in arguments["na"] for marker in _markers(text)]
     if "reference" in arguments:
         arguments["reference"] = dict(map(_column_and_level, arguments["reference"]))
-    if folding := given(flags, ("folds", "rule")):
+    if folding := given(flags, ("folds", "strengths", "rule")):
         from gradfit.engine.cross_validation import Auto
 
         automatic = [name for name in ("l1", "l2") if arguments.get(name) == "auto"]

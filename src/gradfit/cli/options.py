@@ -24,6 +24,14 @@ def half_width(text: str) -> str:
     return unicodedata.normalize("NFKC", text).replace("、", ",")
 
 
+def numbers(text: str) -> list[float]:
+    """A flag's type for numbers with commas between them."""
+    try:
+        return [float(part) for part in half_width(text).split(",")]
+    except ValueError:
+        raise click.BadParameter(f"write numbers with commas, such as 0.01,0.1, not {text!r}.") from None
+
+
 def declared(*names: str) -> list[click.Option]:
     """The flags for these options of ``fit``, made from their declarations."""
     return [_declared(name) for name in names]
@@ -52,6 +60,7 @@ MODEL = [
     flag("--shape", "X", "The negative binomial's shape. Default: estimated.", float),
     *declared("l1", "l2"),
     flag("--folds", "N", "The folds for an automatic penalty. Default: 5.", int),
+    flag("--strengths", "X,Y", "The strengths that an automatic penalty tries. Default: set from the data.", numbers),
     flag("--rule", "min|1se", "1se takes the strongest penalty within a standard error of the best. Default: min."),
     *declared("intercept", "tol", "seed"),
 ]
