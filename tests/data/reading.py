@@ -8,8 +8,10 @@ from gradfit.data import ReadOptions, Roles, encode_rows, read_dataset
 from gradfit.engine.blocks.block import stack
 
 
-def arrays(source):
+def arrays(source, encoding=None):
+    """Held-out rows have spare columns, which their ``encoding`` folds into the model's own."""
     block = stack(list(source.visit()))
+    block = encoding.folded(block) if encoding else block
     return SimpleNamespace(X=block.to_dense(), y=block.y, weights=block.weights, offset=block.offset)
 
 
@@ -25,7 +27,7 @@ def read(data, target="y", **given):
 
 def encode(encoding, data, /, keep=(), **options):
     parts = list(encode_rows(encoding, data, ReadOptions(**options), keep))
-    block = stack([part.block for part in parts])
+    block = encoding.folded(stack([part.block for part in parts]))
     totals = {
         name: dict(sum((getattr(part, name) for part in parts[1:]), getattr(parts[0], name)))
         for name in ("unseen", "lacking", "filled")

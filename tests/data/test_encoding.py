@@ -1,14 +1,10 @@
-import copy
 import datetime
-import json
 import math
-import pickle
 
 import numpy as np
 import pytest
 from data.reading import arrays, encode, read
 
-from gradfit.data import Encoding
 from gradfit.data.training import scan
 from gradfit.errors import InputError
 
@@ -34,7 +30,7 @@ def test_text_becomes_indicators_against_the_commonest_level(write):
 def test_without_an_intercept_the_first_category_keeps_every_level(write):
     table = read(write("a,b,y\np,r,1\np,r,2\nq,s,3\n"), intercept=False)
     assert table.names == ("a=p", "a=q", "b=s")
-    assert encode(table.encoding, write("a,b\nnew,r\n")).X.tolist() == [[1, 0, 0]]
+    assert encode(table.encoding, write("a,b\nnew,r\n")).X.tolist() == [[0.5, 0.5, 0]]
 
 
 def test_rare_levels_are_pooled_and_take_the_unseen(write):
@@ -55,7 +51,7 @@ def test_case_separates_levels_only_where_training_did(write):
     assert table.names == ("x=Aa", "x=b")
     assert "stay apart" in table.notes
     rows = encode(table.encoding, write(column(["B", "AA"])))
-    assert (rows.X.tolist(), rows.unseen) == ([[0, 1], [0, 0]], {"x": 1})
+    assert (rows.X.tolist(), rows.unseen) == ([[0, 1], [1 / 3, 1 / 3]], {"x": 1})
 
 
 def test_a_word_typed_in_several_ways_is_one_level(write):
@@ -93,10 +89,10 @@ def test_too_many_levels_are_refused_or_taken_for_identifiers(write, monkeypatch
     [
         ["0", "1", "0", "1", "yes"],
         ["NR"] * 20 + ["0.2", "1.4", "3"],
-        ["$1", "$2", "$1"],
-        ["5%", "7%", "5%"],
-        [f"{i} kg" for i in range(12)] * 5,
-        ["1,000", "2,500", "12"],
+        ["$1", "€2", "$1"],
+        ["5%", "0.07", "5%"],
+        [f"{i} kg" for i in range(12)] * 5 + ["300 g"],
+        ["1,000", "2500", "12"],
         ["1.234.567,5", "12,34,567", "1 234", "(5)"],
     ],
 )
@@ -268,8 +264,8 @@ def test_a_holdout_is_exact_and_teaches_the_encoding_nothing(write, request):
     held = arrays(table.held_out)
     assert len(held.y) == 50
     assert sorted([*table.y, *held.y]) == list(range(200))
-    assert table.encoding.numbers[0].fill == pytest.approx(np.mean([y for y in table.y if y % 9]))
-    assert table.encoding.categories[0].width == len({y // 2 for y in table.y}) - 1
+    assert table.encoding.fills["x"] == pytest.approx(np.mean([y for y in table.y if y % 9]))
+    assert table.encoding.terms[1].width == len({y // 2 for y in table.y}) - 1
     assert read(path, seed=1, **options).y.tolist() != table.y.tolist()
     request.getfixturevalue("in_pieces")
     assert read(path, **options).y.tolist() == table.y.tolist()
@@ -278,8 +274,8 @@ def test_a_holdout_is_exact_and_teaches_the_encoding_nothing(write, request):
 def test_test_rows_are_encoded_as_the_training_rows_were(write):
     test = write("Y,g,x\nb,q,1\nnew,p,2\na,unseen,3\na,p,\n", "test.csv")
     table = read(write("x,g,y\n1,p,a\n2,p,b\n3,q,a\n"), test=test)
-    held = arrays(table.held_out)
-    assert (table.labels, held.X.tolist(), held.y.tolist()) == (("a", "b"), [[1, 1], [3, 0]], [1, 0])
+    held = arrays(table.held_out, table.encoding)
+    assert (table.labels, held.X.tolist(), held.y.tolist()) == (("a", "b"), [[1, 1], [3, 0.5]], [1, 0])
     assert "Not scored: 2 held-out rows" in table.notes
 
 
@@ -287,7 +283,7 @@ def test_prediction_gives_a_row_for_every_row(write, either_parser):
     text = "ID,TOWN,Size\n" + "007,Oslo,1\n=1+1,Lima,2\n,,\n3,Rome,NA\n" * 30 + ",,\n" * 200
     rows = encode(read(write(SHOP)).encoding, write(text), keep="id")
     assert rows.unusable == [False, False, True, True] * 30
-    assert rows.X[:2].tolist() == [[1, 0, 1, 0], [2, 0, 0, 0]]
+    assert rows.X[:2].tolist() == [[1, 0, 1, 0], [2, 0.25, 0.25, 0.25]]
     assert rows.kept == {"ID": ["007", "=1+1", "", "3"] * 30}
     assert (rows.unseen, rows.lacking) == ({"town": 30}, {"size": 30})
 
@@ -304,20 +300,3 @@ def test_a_model_without_a_header_reads_rows_with_or_without_the_target(write):
     assert encode(encoding, write("9,2,3\n")).X.tolist() == encode(encoding, write("2,3\n")).X.tolist() == [[2, 3]]
     with pytest.raises(InputError, match="needs all 3, or 2"):
         encode(encoding, write("1,2,3,4\n"))
-
-
-def test_an_encoding_survives_json_and_pickle(write):
-    encoding = read(write(SHOP), missing="mean", min_count=2, na=-1).encoding
-    assert Encoding.from_json(json.loads(json.dumps(encoding.to_json(), allow_nan=False))) == encoding
-    assert pickle.loads(pickle.dumps(encoding)) == encoding
-
-
-def test_every_damaged_field_of_an_encoding_is_refused(write):
-    stored = read(write(SHOP), missing="mean").encoding.to_json()
-    for part in (lambda top: top, lambda top: top["numbers"][0], lambda top: top["categories"][0]):
-        for key in [*part(stored), "extra"]:
-            for junk in (math.nan, {"a": 1}, [[]], 10**400, [-1, 10**12]):
-                damaged = copy.deepcopy(stored)
-                part(damaged)[key] = junk
-                with pytest.raises(InputError, match="damaged"):
-                    Encoding.from_json(damaged)

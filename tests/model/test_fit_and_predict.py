@@ -92,7 +92,8 @@ def test_rows_that_cannot_be_predicted_keep_their_place():
     with pytest.warns(DataWarning) as caught:
         labels, chances = model.predict(new), model.predict_proba(new)
     assert labels.tolist() == ["yes", None, "no"]
-    np.testing.assert_allclose(chances[:, 1], scipy.special.expit(by_hand(model, new)))
+    mean_effect = np.append(model.coef[1:], 0).mean()
+    np.testing.assert_allclose(chances[:, 1], scipy.special.expit(by_hand(model, new) + np.array([0, 0, mean_effect])))
     assert np.isnan(chances[1]).all()
     assert "1 of 3 rows: missing 'u'" in str(caught[0].message) and "'kind' in 1 row" in str(caught[1].message)
     assert caught[0].filename == __file__

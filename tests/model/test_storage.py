@@ -62,18 +62,18 @@ def test_a_loaded_model_is_the_same_to_the_bit(kind, tmp_path):
     loaded.save(tmp_path / "again.json")
     text = (tmp_path / "model.json").read_text()
     assert (tmp_path / "again.json").read_text() == text
-    assert json.loads(text, parse_constant=pytest.fail)["format"] == 1
+    assert json.loads(text, parse_constant=pytest.fail)["format"] == 2
 
 
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
         (lambda text: text[: len(text) // 2], "damaged or cut short"),
-        (lambda text: text.replace('"format": 1', '"format": 2'), "format 2, from a newer gradfit"),
+        (lambda text: text.replace('"format": 2', '"format": 3'), "format 3, from a newer gradfit"),
         (lambda text: text.replace('"parameters": [[', '"parameters": [[NaN, '), "'parameters' is not valid"),
         (lambda text: text.replace('"parameters": [[', '"parameters": [[1, '), "'names' is not valid"),
         (lambda text: text.replace('"target"', '"tarjet"'), "'target' is missing"),
-        (lambda text: text.replace('"name": "u"', '"name": "v"'), "'encoding' is not valid"),
+        (lambda text: text.replace('"name": "u"', '"name": "v"'), r"'encoding\.factors\[0\]\.expression' is not valid"),
         (lambda text: '{"a":' * 100_000, "damaged"),
         (lambda text: "", "not a gradfit model"),
         (lambda text: "x,y\n1,2\n", "not a gradfit model"),

@@ -63,7 +63,7 @@ class Dataset:
 
     names:     one for each column of the blocks.
     target:    the target's name.
-    labels:    for a text or boolean target, its labels in sorted order; ``Block.y`` then holds their positions.
+    labels:    for a text or boolean target, its labels, with the event last; ``Block.y`` then holds their positions.
     exposure:  whether the offset includes the log of an exposure.
     encoding:  for tables, the stored recipe that turns new rows into these columns.
     notes:     what was done to the data, a sentence each.
@@ -72,6 +72,7 @@ class Dataset:
     intercept: False if a formula removed the intercept.
     terms:     for tables, the terms in the formula's order.
     extras:    what ``Block.extras`` holds, by its key: cluster, cluster2, groups, time, trials or exposure.
+               For a formula in one column, the key x has that column.
     """
 
     source: Source

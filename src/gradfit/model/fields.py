@@ -35,13 +35,34 @@ class Fields:
     def part(self, key: str) -> Fields:
         return Fields(self.get(key, dict), f"{self._prefix}{key}.")
 
+    def parts(self, key: str) -> list[Fields]:
+        self.require(key, set(map(type, self.get(key, list))) <= {dict})
+        return [Fields(each, f"{self._prefix}{key}[{at}].") for at, each in enumerate(self.stored[key])]
+
+    def name(self, key: str) -> str:
+        self.require(key, self.get(key, str))
+        return self.stored[key]
+
     def choice(self, key: str, choices: Any) -> Any:
         self.require(key, self.get(key, str) in choices)
         return self.stored[key]
 
-    def count(self, key: str) -> int:
-        self.require(key, 0 <= self.get(key, int) < 2**63)
+    def count(self, key: str, below: int = 2**63) -> int:
+        self.require(key, 0 <= self.get(key, int) < below)
         return self.stored[key]
+
+    def whole_numbers(self, key: str, shape: tuple[int] | None = None) -> Array:
+        """A list of integers from 0 up."""
+        stored = self.get(key, list)
+        self.require(key, set(map(type, stored)) <= {int} and (shape is None or shape == (len(stored),)))
+        self.require(key, min(stored, default=0) >= 0 and max(stored, default=0) < 2**63)
+        return np.array(stored, np.int64)
+
+    def vector(self, key: str, rising: bool = False) -> Array:
+        """A list of one or more finite numbers."""
+        values = self.numbers(key)
+        self.require(key, values.ndim == 1 and len(values) and (not rising or (values[1:] > values[:-1]).all()))
+        return values
 
     def texts(self, key: str) -> tuple[str, ...]:
         self.require(key, set(map(type, self.get(key, list))) <= {str})

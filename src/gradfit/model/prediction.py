@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import os
 import warnings
+import weakref
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -14,24 +16,29 @@ import numpy as np
 from gradfit.data import EncodedRows, Encoding, ReadOptions, encode_rows, is_table
 from gradfit.data.inputs import matrix_parts, require_rows, row_values
 from gradfit.data.inputs.gpu import gpu_block, in_main_memory
+from gradfit.data.readers.header import Hints
 from gradfit.data.readers.input import Input
-from gradfit.data.readers.layout import Hints
+from gradfit.data.readers.names import MAX_COLUMNS
 from gradfit.data.readers.paths import file_names, is_frame
-from gradfit.data.terms.features import Number, offset_of
+from gradfit.data.terms.factors import Categorical
+from gradfit.data.terms.features import offset_of
+from gradfit.data.terms.term import Term
 from gradfit.data.types.numerals import Markers
 from gradfit.engine.arrays import Array
 from gradfit.engine.blocks.block import Block
 from gradfit.engine.dataset import NumberedNames
-from gradfit.engine.losses import LogLinkLoss
 from gradfit.engine.sources.gpu import is_gpu_array
 from gradfit.errors import DataWarning, DivergedError, InputError
+from gradfit.model.one_row import NOT_CLEAN, RowScorer, is_row
 from gradfit.model.scores import Finish, as_they_are, predicted
+from gradfit.options import refuse_unknown
 from gradfit.output.wording import counted, in_flags, listed, shown
 
 if TYPE_CHECKING:
     from gradfit.model.result import Model
 
 _SCORES_AT_ONCE = 1 << 22  # with thousands of classes, a batch's scores would dwarf its rows
+_row_scorers: weakref.WeakKeyDictionary[Model, RowScorer] = weakref.WeakKeyDictionary()
 
 
 @dataclass
@@ -62,36 +69,127 @@ class Tally:
         if self.unseen and model.encoding.indices:
             found.append(f"Indices that training never saw were ignored in {counted(self.unseen.total(), 'row')}.")
         elif self.unseen:
-            found.append(f"Unseen levels were taken as the pooled or reference level: {by_column(self.unseen)}.")
+            ways = " or ".join(
+                sorted(
+                    {
+                        _taken_as(term, each)
+                        for term in model.encoding.terms
+                        for each in term.categories
+                        if each.name in self.unseen
+                    }
+                )
+            )
+            found.append(f"Unseen levels were taken as {ways}: {by_column(self.unseen)}.")
         if self.filled:
             found.append(f"Missing numbers were filled with the training mean: {by_column(self.filled)}.")
         return found
 
 
-def predictions(
-    model: Model, finish: Finish, data: Any, offset: Any, exposure: Any, read_options: dict[str, Any]
-) -> Array:
-    """``finish`` of the scores, which are NaN for the rows of a table that can't be predicted."""
-    if not is_table(data):
-        if read_options:
-            raise InputError(f"{next(iter(read_options))} is for files, but the data is an array.")
-        _require_ready(model, offset, exposure)
-        block = _array_block(model, data)
-        if offset is not None or exposure is not None:
-            block = replace(block, offset=_shift(offset, exposure, block.rows))
-        return predicted(block, model.parameters, model.column_names, finish)
+def _taken_as(term: Term, category: Categorical) -> str:
+    if term.unseen == "zero":
+        return "having no effect"
+    if category.pool is not None:
+        return "the pooled level"
+    return "the reference level" if term.unseen == "reference" else "the mean of the levels"
 
+
+def predictions(
+    model: Model,
+    finish: Finish,
+    data: Any,
+    offset: Any,
+    exposure: Any,
+    read_options: dict[str, Any],
+    per_block: Callable[[Block], Array] | None = None,
+) -> Any:
+    """``finish`` of the scores, which are NaN for the rows of a table that can't be predicted.
+
+    The rows lie on the result's last axis, which one row given as a dict goes without.
+    per_block: replaces the scores and ``finish``. Its blocks of a table have the encoding's spare columns.
+    """
+    if read_options:
+        refuse_unknown(read_options, [*ReadOptions.declared.keys() - {"bad_rows"}, "offset", "exposure"], "predict")
+    if is_row(data):
+        z = None if per_block or read_options else _row_score(model, data, offset, exposure)
+        if z is not None:
+            return finish(z)[..., 0][()]
+        columns = {name: [value] for name, value in data.items()}
+        return _of_table(model, finish, columns, offset, exposure, read_options, per_block)[..., 0][()]
+    if is_table(data):
+        return _of_table(model, finish, data, offset, exposure, read_options, per_block)
+    if read_options:
+        raise InputError(f"{next(iter(read_options))} is for files, but the data is an array.")
+    _require_ready(model, offset, exposure)
+    block = _array_block(model, data)
+    if offset is not None or exposure is not None:
+        block = replace(block, offset=_shift(offset, exposure, block.rows))
+    return per_block(block) if per_block else predicted(block, model.parameters, model.column_names, finish)
+
+
+def _row_score(model: Model, row: dict[str, Any], offset: Any, exposure: Any) -> Array | None:
+    """(outputs, 1), or None if the row needs the care that a table gets."""
+    encoding = model.encoding
+    if (scorer := _row_scorers.get(model)) is None:
+        if model.status == "diverged" or (encoding.indices if encoding else len(model.column_names) > MAX_COLUMNS):
+            return None
+        scorer = _row_scorers[model] = RowScorer(encoding or Encoding.of_numbers(model.column_names), model.parameters)
+    try:
+        score = scorer.score(row)
+        if model.offset or offset is not None:
+            score = score + _amount(row, offset, encoding and encoding.offset, encoding)
+        if model.exposure or exposure is not None:
+            if not model.loss_function.has_log_link:
+                return None
+            score = score + math.log(_amount(row, exposure, encoding and encoding.exposure, encoding))
+    except NOT_CLEAN:
+        return None
+    if isinstance(score, np.ndarray):
+        return score[:, None].copy() if np.isfinite(score).all() else None
+    return np.array(score, ndmin=2) if math.isfinite(score) else None
+
+
+def _amount(row: dict[str, Any], given: Any, column: Any, encoding: Encoding | None) -> float:
+    """A row's offset or exposure: the number that was given, or else the one in the column."""
+    value = row[given] if isinstance(given, str) else row[column] if given is None else given
+    if not isinstance(value, int | float) or (encoding and encoding.na and value in Markers(encoding.na).numbers):
+        raise TypeError("not a plain number")
+    return value
+
+
+def _of_table(
+    model: Model,
+    finish: Finish,
+    data: Any,
+    offset: Any,
+    exposure: Any,
+    read_options: dict[str, Any],
+    per_block: Callable[[Block], Array] | None,
+) -> Array:
     # Values given beside a table can't be matched to its rows until those have all been counted.
     beside = [None if isinstance(given, str) else given for given in (offset, exposure)]
     at_once = all(given is None for given in beside)
-    tally, parts = Tally(), []
+    tally, parts, batches = Tally(), [], []
     for batch, z in table_scores(model, data, ReadOptions(**read_options), offset=offset, exposure=exposure):
         tally.add(batch)
-        parts.append(finish(z) if at_once else z)
+        if per_block:
+            batches.append(batch)
+        else:
+            parts.append(finish(z) if at_once else z)
     for sentence in tally.sentences(model):
-        warnings.warn(sentence, DataWarning, stacklevel=3)
+        warnings.warn(sentence, DataWarning, stacklevel=4)
+    shift = None if at_once else _shift(beside[0], beside[1], tally.rows)
+    if per_block:
+        return np.concatenate([_per_block(per_block, batch, shift) for batch in batches], axis=-1)
     whole = np.concatenate(parts, axis=-1)
-    return whole if at_once else finish(whole + _shift(beside[0], beside[1], tally.rows))
+    return whole if shift is None else finish(whole + shift)
+
+
+def _per_block(function: Callable[[Block], Array], batch: EncodedRows, shift: Array | None) -> Array:
+    block = batch.block
+    if shift is not None:
+        own = shift[block.first : block.first + block.rows]
+        block = replace(block, offset=own if block.offset is None else own + block.offset)
+    return np.where(batch.unusable, np.nan, function(block))
 
 
 def table_scores(
@@ -112,9 +210,9 @@ def table_scores(
     for role, given in (("offset", offset), ("exposure", exposure)):
         if given is not None:
             encoding = replace(encoding, **{role: given if isinstance(given, str) else None})
-    size = _SCORES_AT_ONCE // len(model.parameters)
+    size, parameters = _SCORES_AT_ONCE // len(model.parameters), encoding.extended(model.parameters)
     for batch in (part for whole in encode_rows(encoding, data, options, keep) for part in whole.cut(size)):
-        z = predicted(batch.block, model.parameters, model.column_names, as_they_are)
+        z = predicted(batch.block, parameters, model.column_names, as_they_are)
         z[:, batch.unusable] = np.nan
         yield batch, z
 
@@ -128,18 +226,16 @@ def _require_ready(model: Model, offset: Any, exposure: Any) -> None:
     if model.offset and offset is None:
         remedy = "Name its column with --offset" if in_flags.get() else "To go without, pass offset=0"
         raise InputError(f"This model was fitted with an offset, so predict needs one. {remedy}.")
-    if exposure is not None and not isinstance(model.loss_function, LogLinkLoss):
+    if exposure is not None and not model.loss_function.has_log_link:
         raise InputError(f"An exposure needs the poisson, gamma or tweedie loss, and this model's is {model.loss}.")
 
 
 def _array_block(model: Model, data: Any) -> Block:
     encoding, width = model.encoding, len(model.column_names)
-    if isinstance(data, dict):
-        raise InputError("The rows are a dict. Make it a data frame: pandas.DataFrame(columns), or DataFrame([row]).")
-    if encoding is not None and not encoding.indices and width != len(encoding.numbers):
+    if encoding and not encoding.indices and (width != len(encoding.plain_columns or ()) or encoding.offsets):
         raise InputError(
-            "This model encodes categories or missing values, so it needs a file or a data frame with the columns "
-            f"{listed([*map(shown, encoding.columns)])}, not an array."
+            "This model encodes categories, missing values or a formula, so it needs a file or a data frame with "
+            f"the columns {listed([*map(shown, encoding.columns)])}, not an array."
         )
     if is_gpu_array(data):
         block = gpu_block(data)
@@ -180,4 +276,4 @@ def _plain_encoding(model: Model, data: Any, options: ReadOptions) -> tuple[Enco
                     f"It has {listed([*map(shown, table.names)])}."
                 )
             names, options = table.names, options if table.header else replace(options, header=False)
-    return Encoding(tuple(map(Number, names))), options
+    return Encoding.of_numbers(names), options

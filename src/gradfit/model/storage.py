@@ -11,24 +11,25 @@ from typing import Any
 import numpy as np
 
 from gradfit import __version__
-from gradfit.data import Encoding
 from gradfit.engine.arrays import Array
 from gradfit.engine.dataset import NumberedNames
 from gradfit.engine.history import History
-from gradfit.engine.losses import LOSSES, Huber, Loss
-from gradfit.engine.rules import RULES
+from gradfit.engine.losses import LOSSES, Loss
+from gradfit.engine.rules import SAVED_RULES
 from gradfit.errors import DivergedError, InputError
 from gradfit.model.fields import Fields
-from gradfit.model.inference import Errors
-from gradfit.model.metrics import TITLES, Metrics
-from gradfit.model.result import Model, Statistics
+from gradfit.model.migration import from_format_1
+from gradfit.model.result import Model
+from gradfit.model.statistics import Statistics
+from gradfit.model.storage_terms import encoding_record, read_encoding
 from gradfit.output.atomic import replacing
 from gradfit.output.strict_json import strict_json
 from gradfit.output.wording import in_flags
 
-KIND, FORMAT = "gradfit model", 1
+KIND, FORMAT = "gradfit model", 2
 _HISTORY_NUMBERS = 5_000
 _TEXT_LISTS = ("constant", "aliased", "escaping", "notes")
+_WEIGHT_KINDS = ("frequency", "precision", "sampling")
 _SWITCHES = ("has_intercept", "offset", "exposure", "robust")
 
 
@@ -41,7 +42,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
 
 
 def _record(model: Model) -> dict[str, Any]:
-    errors, (training, held_out), rule = model.errors, model.measured, model.optimizer
+    rule = model.optimizer
     return {
         "kind": KIND,
         "format": FORMAT,
@@ -51,14 +52,12 @@ def _record(model: Model) -> dict[str, Any]:
         "classes": model.classes,
         "names": None if isinstance(model.column_names, NumberedNames) else list(model.column_names),
         "parameters": model.parameters,
-        "encoding": model.encoding and model.encoding.to_json(),
+        "encoding": model.encoding and encoding_record(model.encoding),
         **{key: getattr(model, key) for key in (*_SWITCHES, "weight_kind", "l1", "l2", "status", "message")},
-        **{key: getattr(model, key) for key in ("objective", "gap", "passes", "rows", *_TEXT_LISTS)},
-        # A loaded start is a list, and must be written as the same text.
-        "optimizer": rule and {"name": rule.name, **asdict(rule), "start": np.asarray(rule.start).tolist()},
-        "errors": asdict(errors),
-        "metrics": training and asdict(training),
-        "test_metrics": held_out and asdict(held_out),
+        **{key: getattr(model, key) for key in ("objective", "gap", "passes", "rows")},
+        **{key: list(getattr(model, key)) for key in _TEXT_LISTS},
+        "optimizer": rule and rule.record(),
+        **Statistics(model.errors, *model.measured, model.likelihood).to_json(),
         "history": _thinned(model.history.known(), model.parameters.size),
     }
 
@@ -97,7 +96,7 @@ def load(path: str | os.PathLike[str]) -> Model:
             f"format {FORMAT}, so upgrade it."
         )
     try:
-        return _model(Fields(record))
+        return _model(from_format_1(Fields(record)) if type(version) is int and version == 1 else Fields(record))
     except InputError as error:
         raise InputError(f"The model {name!r} is damaged. {error}") from None
 
@@ -105,17 +104,19 @@ def load(path: str | os.PathLike[str]) -> Model:
 def _model(fields: Fields) -> Model:
     fields.require("format", fields.count("format") == FORMAT)
     loss: Loss = fields.built("loss", dict(LOSSES))
+    if fields.absent("classes") and loss.on_proportions:
+        loss = loss.on_proportions
     parameters = fields.numbers("parameters")
-    fields.require("loss", loss != Huber() and type(loss.outputs) is int)
+    fields.require("loss", loss.pilot is None and type(loss.outputs) is int)
     fields.require("parameters", parameters.ndim == 2 and parameters.size and len(parameters) == loss.outputs)
     columns = parameters.shape[1] - 1
     names = NumberedNames(columns) if fields.absent("names") else fields.texts("names")
     fields.require("names", fields.absent("names") or len(names) == len(set(names)) == columns)
-    encoding = None if fields.absent("encoding") else Encoding.from_json(fields.get("encoding", dict))
+    encoding = None if fields.absent("encoding") else read_encoding(fields.part("encoding"))
     if encoding is not None:
         # The count goes first: it spares making millions of names for a count that is wrong.
-        fields.require("encoding", not encoding.indices or encoding.indices[1] == columns)
-        fields.require("encoding", encoding.names == names)
+        fields.require("encoding", encoding.width == columns)
+        fields.require("encoding", tuple(encoding.names) == names)
         fields.require("exposure", fields.get("exposure", bool) or not encoding.exposure)
     l1, l2 = (fields.numbers(key, (), (columns,), least=0) for key in ("l1", "l2"))
     row_shape = parameters.shape[1:] if len(parameters) == 1 else parameters.shape
@@ -134,13 +135,11 @@ def _model(fields: Fields) -> Model:
         passes=fields.number("passes", math.nan),
         rows=fields.count("rows"),
         history=_history(fields.part("history"), row_shape),
-        optimizer=None if fields.absent("optimizer") else fields.built("optimizer", dict(RULES)),
-        weight_kind=fields.choice("weight_kind", ("frequency", "precision")),
+        optimizer=None if fields.absent("optimizer") else fields.built("optimizer", dict(SAVED_RULES)),
+        weight_kind=None if fields.absent("weight_kind") else fields.choice("weight_kind", _WEIGHT_KINDS),
         encoding=encoding,
         training=None,
-        statistics=Statistics(
-            _errors(fields.part("errors"), row_shape), _metrics(fields, "metrics"), _metrics(fields, "test_metrics")
-        ),
+        statistics=Statistics.from_json(fields, (len(parameters), 1 + (encoding.visible if encoding else columns))),
         **{key: fields.get(key, bool) for key in _SWITCHES},
         **{key: fields.texts(key) for key in _TEXT_LISTS},  # type: ignore[arg-type]
     )
@@ -165,21 +164,3 @@ def _history(fields: Fields, row_shape: tuple[int, ...]) -> History:
         fields.numbers(key, step.shape, finite=False) for key in ("objective", "passes", "seconds")
     )
     return History(step.astype(np.int64), path, np.where(np.isnan(objective), np.inf, objective), passes, seconds)
-
-
-def _errors(fields: Fields, row_shape: tuple[int, ...]) -> Errors:
-    stderr = None if fields.absent("stderr") else fields.numbers("stderr", row_shape, finite=False, least=0)
-    return Errors(stderr, fields.get("note", str), fields.number("freedom", math.inf, least=1e-100))
-
-
-def _metrics(fields: Fields, key: str) -> Metrics | None:
-    if fields.absent(key):
-        return None
-    part = fields.part(key)
-    values = part.part("values")
-    if key != "metrics":
-        fields.require(key, values.stored.keys() == fields.part("metrics").part("values").stored.keys())
-    return Metrics(
-        {name: values.number(name, math.nan) for name in TITLES if name in values.stored},
-        *map(part.count, ("rows", "unscored")),
-    )

@@ -51,7 +51,7 @@ def assert_same(model, expected):
     assert model.objective == pytest.approx(expected.objective, rel=1e-9)
     np.testing.assert_allclose(model.parameters, expected.parameters, rtol=1e-5, atol=1e-8)
     assert model.test_metrics == (expected.test_metrics and pytest.approx(expected.test_metrics))
-    assert model.encoding.categories == expected.encoding.categories
+    assert model.encoding.layout == expected.encoding.layout
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_workers_read_a_glob(table, cluster, tmp_path, monkeypatch):
     expected = gradfit.fit("*.csv", "amount", **options)
     model = gradfit.fit("*.csv", "amount", **options, scheduler=cluster)
     assert_same(model, expected)
-    assert [number.date_order for number in model.encoding.numbers if number.name == "day"] == ["dmy"]
+    assert [number.date_order for number in model.encoding.variables if number.name == "day"] == ["dmy"]
 
 
 def test_the_command_takes_a_scheduler(table, cluster, tmp_path, capsys):

@@ -19,7 +19,7 @@ from gradfit.output.wording import option
 
 __all__ = ["cluster_dataset", "predict_lazily"]
 
-_TABLE_ROLES = ("features", "exclude", "categorical", "min_count", "missing", "na")
+_TABLE_ROLES = ("features", "exclude", "categorical", "min_count", "missing", "na", "formula", "reference")
 
 
 def cluster_dataset(

@@ -6,7 +6,7 @@ from typing import Any
 
 from gradfit.data import Encoding, ReadOptions, Roles
 from gradfit.data.cluster.pieces import Located, Piece, find_pieces, opened
-from gradfit.data.readers.layout import Hints
+from gradfit.data.readers.header import Hints
 from gradfit.data.terms.indexed import indexed_block, libsvm_chunks
 from gradfit.data.training.held_out import with_held_out
 from gradfit.data.training.libsvm import Extent, check_libsvm_roles, extent_of, libsvm_encoding, merged_extent

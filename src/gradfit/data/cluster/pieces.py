@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from gradfit.data import ReadOptions
-from gradfit.data.cluster.alignment import name_of, partition, same
+from gradfit.data.cluster.alignment import partition, same
+from gradfit.data.readers.header import Hints
 from gradfit.data.readers.input import Input
-from gradfit.data.readers.layout import Hints
-from gradfit.data.readers.paths import STDIN, file_names, is_frame, is_table
+from gradfit.data.readers.names import series_name
+from gradfit.data.readers.paths import STDIN, file_names, is_frame, is_stream, is_table
 from gradfit.engine.sources.cluster import is_dask
 from gradfit.engine.sources.workers import Workers
 from gradfit.errors import InputError
@@ -71,7 +72,7 @@ def empty_like(frame: Any, arrays: dict[str, Any]) -> tuple[Any, dict[str, Any]]
     """A Dask frame, and the arrays beside it, without their rows."""
     import pandas
 
-    return frame._meta, {role: pandas.Series([], dtype=float, name=name_of(each)) for role, each in arrays.items()}
+    return frame._meta, {role: pandas.Series([], dtype=float, name=series_name(each)) for role, each in arrays.items()}
 
 
 def find_pieces(
@@ -87,6 +88,8 @@ def find_pieces(
                 workers.map([(same, [], (each,)) for each in (data, *arrays.values())]),
             )
         ]
+    if is_stream(data):
+        raise InputError("A cluster's workers can't read this process's stream of batches. Give them files.")
     if not is_table(data):
         raise InputError(f"Expected files or a data frame, whose columns have names, but got {type(data).__name__}.")
     if arrays:

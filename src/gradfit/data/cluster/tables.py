@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,19 +10,20 @@ from typing import Any
 from gradfit.data import Encoding, ReadOptions, Roles
 from gradfit.data.cluster.libsvm import libsvm_dataset
 from gradfit.data.cluster.pieces import Located, Piece, empty_like, find_pieces, is_dask_frame, opened
+from gradfit.data.readers.header import Hints
 from gradfit.data.readers.input import Input
-from gradfit.data.readers.layout import Hints
-from gradfit.data.training.chunks import ChunkEncoder
-from gradfit.data.training.doubts import Census, merged_census, take_census, until_settled
-from gradfit.data.training.held_out import scan_test, with_held_out
-from gradfit.data.training.learn import Learned
-from gradfit.data.training.parts import Agreement, PartScan, Tally
-from gradfit.data.training.plan import Plan, hints_of, make_plan, role_arrays
-from gradfit.data.training.split import PartSplit, Split, part_splits
+from gradfit.data.training.held_out import random_share, scan_test, with_held_out, with_holdout
+from gradfit.data.training.learn import Learned, learn
+from gradfit.data.training.parts import Agreement, PartScan
+from gradfit.data.training.plan import Plan, given_roles, hints_of, make_plan, role_arrays
+from gradfit.data.training.rows import Part, Parts
+from gradfit.data.training.split import Split, part_splits
+from gradfit.data.training.type_inference import ValueCounts, count_values, merged_counts, scan_with_inference
 from gradfit.data.types.cells import Kind
 from gradfit.engine.blocks.block import Block, stack
 from gradfit.engine.dataset import Dataset
-from gradfit.engine.sources.base import Source
+from gradfit.engine.sources.base import Source, T, add
+from gradfit.engine.sources.budget import Budget
 from gradfit.engine.sources.workers import Job, Workers
 from gradfit.errors import InputError
 
@@ -43,13 +44,26 @@ class _Reading:
 
 
 @dataclass(frozen=True)
-class _Scanned:
-    """The pieces' scans, each with its view of the split, and what they say together."""
+class _WorkerParts(Parts):
+    """``handles`` stand for the values of ``Part`` that the workers hold."""
 
-    scans: list[Any]
-    splits: list[PartSplit]
-    agreed: Agreement
-    learned: Learned
+    workers: Workers
+    handles: Sequence[Any]
+
+    @classmethod
+    def of(cls, workers: Workers, scans: Sequence[Any], splits: Sequence[Split], roles: Roles) -> _WorkerParts:
+        jobs = [(Part, [scan], (split, roles.missing == "mean")) for scan, split in zip(scans, splits, strict=True)]
+        return cls(workers, workers.map(jobs))
+
+    def reduce(self, task: Callable[..., T], *args: Any, merge: Callable[[T, T], T] = add) -> T:
+        return self.workers.reduce([(task, [handle], args) for handle in self.handles], merge)
+
+    def changed(self, **fields: Any) -> _WorkerParts:
+        return replace(self, handles=self.workers.map([(_changed, [each], (fields,)) for each in self.handles]))
+
+    def source(self, learned: Learned, side: bool, new_rows: bool) -> Source:
+        jobs = [(_encode, [handle], (learned, side, new_rows)) for handle in self.handles]
+        return self.workers.source(self.workers.map(jobs))
 
 
 def table_dataset(
@@ -63,50 +77,40 @@ def table_dataset(
         if reading is None:
             return libsvm_dataset(workers, pieces, roles, options, holdout, test, seed)
     plan = reading.plan
-    scanned = until_settled(
-        partial(_scanned, workers, pieces, reading, holdout, seed),
+    roles = reading.roles
+    scans, agreed, summary = scan_with_inference(
+        partial(_scanned, workers, pieces, reading),
         partial(_counted, workers, pieces, reading),
         reading.hints.markers,
         plan.date_format,
     )
     del pieces  # so that the workers drop the partitions, now that they are parsed
-    learned, encoding = scanned.learned, scanned.learned.encoding
-
-    def encoded(scans: Sequence[Any], splits: Sequence[Split], held_out: bool) -> Source:
-        jobs = [
-            (_encode, [scan], (learned, reading.roles, at, held_out)) for scan, at in zip(scans, splits, strict=True)
-        ]
-        return workers.source(workers.map(jobs))
-
-    source, exposed = encoded(scanned.scans, scanned.splits, False), roles.exposure is not None
-    dataset = Dataset(
-        source,
-        encoding.names,
-        plan.target,
-        learned.labels,
-        exposed,
-        encoding,
-        learned.notes,
-        offset=roles.offset is not None,
-    )
+    splits = part_splits(workers.gather(_sizes, scans), random_share(plan, holdout), seed)
+    parts = with_holdout(summary, _WorkerParts.of(workers, scans, splits, roles), holdout, seed)
+    learned = learn(summary, parts, roles, summary.orders, Budget(None))
+    dataset = learned.dataset(parts.source(learned, False, False), tuple(summary.notes()))
     if holdout:
-        return with_held_out(dataset, encoded(scanned.scans, scanned.splits, True), scanned.splits[0].held)
+        return with_held_out(dataset, parts.source(learned, True, True), learned.held)
     if test is None:
         return dataset
     paired = isinstance(test, tuple) and len(test) == 2 and hasattr(test[0], "columns")
     tests = find_pieces(workers, *((test[0], {"target": test[1]}) if paired else (test, {})))
-    scans = workers.map(_for_each(tests, _scan_test, reading, scanned.agreed, encoding))
+    scans = workers.map(_for_each(tests, _scan_test, reading, agreed, learned.encoding))
     splits = part_splits(workers.gather(_sizes, scans), None, seed)
-    return with_held_out(dataset, encoded(scans, splits, False), splits[0].rows)
+    source = _WorkerParts.of(workers, scans, splits, roles).source(learned, False, True)
+    return with_held_out(dataset, source, splits[0].rows)
 
 
 def _frame_pieces(workers: Workers, data: Any, roles: Roles, options: ReadOptions) -> tuple[_Reading, list[Located]]:
     arrays = role_arrays(roles)
     frame, emptied = empty_like(data, arrays)
-    roles = replace(roles, **emptied)  # the roles travel, and their arrays must not
+    # The roles travel, and their arrays must not.
+    clusters = [emptied.get(role, given) for role, given in given_roles(roles).items() if role.startswith("cluster")]
+    own = {role: empty for role, empty in emptied.items() if not role.startswith("cluster")}
+    roles = replace(roles, **own, cluster=clusters or None)
     reading = _Reading.of(Input(frame, options, hints_of(roles), emptied), roles, options)
     # Dask then reads only these columns from its own files.
-    needed, names = set(reading.plan.columns), reading.plan.heading.names
+    needed, names = {*reading.plan.columns, *reading.plan.documents}, reading.plan.heading.names
     labels = [label for label, name in zip(data.columns, names, strict=False) if name in needed]
     if not labels:
         return reading, find_pieces(workers, data, arrays)
@@ -114,25 +118,20 @@ def _frame_pieces(workers: Workers, data: Any, roles: Roles, options: ReadOption
 
 
 def _scanned(
-    workers: Workers,
-    pieces: list[Located],
-    reading: _Reading,
-    holdout: float | None,
-    seed: int,
-    judged: dict[str, Kind],
-) -> _Scanned:
-    agreed = workers.reduce(_for_each(pieces, _propose, reading, judged), Agreement.merged)
+    workers: Workers, pieces: list[Located], reading: _Reading, inferred: dict[str, Kind]
+) -> tuple[list[Any], Agreement, PartScan]:
+    """The pieces' scans, what they agreed on beforehand, and what they found together."""
+    agreed = workers.reduce(_for_each(pieces, _propose, reading, inferred), Agreement.merged)
     scans = workers.map(_for_each(pieces, _scan, reading, agreed))
-    sizes = workers.gather(_sizes, scans)
-    if not any(map(any, sizes)):
+    summary = workers.reduce([(PartScan.summary, [scan], ()) for scan in scans], PartScan.merged)
+    if not any(summary.sizes):
         raise InputError(f"{reading.plan.heading.origin} has no rows.")
-    splits = part_splits(sizes, holdout, seed)
-    tallies = [(Tally, [scan], (reading.roles, split)) for scan, split in zip(scans, splits, strict=True)]
-    return _Scanned(scans, splits, agreed, workers.reduce(tallies, Tally.merged).conclude())
+    summary.check_texts(summary.levels)
+    return scans, agreed, summary
 
 
-def _counted(workers: Workers, pieces: list[Located], reading: _Reading, names: Sequence[str]) -> Census:
-    return workers.reduce(_for_each(pieces, _census, reading, names), merged_census)
+def _counted(workers: Workers, pieces: list[Located], reading: _Reading, names: Sequence[str]) -> ValueCounts:
+    return workers.reduce(_for_each(pieces, _count_values, reading, names), merged_counts)
 
 
 def _for_each(pieces: Sequence[Located], function: Any, *args: Any) -> list[Job]:
@@ -150,18 +149,18 @@ def _first_reading(piece: Piece, roles: Roles, options: ReadOptions) -> _Reading
         return None if source.libsvm else _Reading.of(source, roles, options)
 
 
-def _propose(piece: Piece, values: Sequence[Any], reading: _Reading, judged: dict[str, Kind]) -> Agreement:
+def _propose(piece: Piece, values: Sequence[Any], reading: _Reading, inferred: dict[str, Kind]) -> Agreement:
     with opened(piece, values, reading.options, reading.hints) as source:
         first = reading.plan.heading
         if source.libsvm:
             raise InputError(f"{source.files[0].origin} is LIBSVM text, but {first.origin} is a table.")
         first.check(source.table)
-        return PartScan(reading.plan, Agreement(judged)).propose(source)
+        return PartScan(reading.plan, Agreement(inferred)).propose(source)
 
 
-def _census(piece: Piece, values: Sequence[Any], reading: _Reading, names: Sequence[str]) -> Census:
+def _count_values(piece: Piece, values: Sequence[Any], reading: _Reading, names: Sequence[str]) -> ValueCounts:
     with opened(piece, values, reading.options, reading.hints) as source:
-        return take_census(source, names)
+        return count_values(source, names)
 
 
 def _scan(piece: Piece, values: Sequence[Any], reading: _Reading, agreed: Agreement) -> PartScan:
@@ -184,6 +183,10 @@ def _sizes(scan: PartScan) -> list[int]:
     return scan.sizes
 
 
-def _encode(scan: PartScan, learned: Learned, roles: Roles, split: Split, held_out: bool) -> Block:
-    encoder = ChunkEncoder(scan.spare(), learned, split, roles)
-    return stack([encoder(index, held_out) for index in range(len(scan.sizes))])
+def _changed(part: Part, fields: dict[str, Any]) -> Part:
+    return replace(part, **fields)
+
+
+def _encode(part: Part, learned: Learned, side: bool, new_rows: bool) -> Block:
+    part = replace(part, fills=learned.encoding.fills)
+    return stack([learned.block(part.rows(index, side), new_rows) for index in range(part.split.chunks)])

@@ -1,1 +1,1 @@
-"""The recipe that a model stores, and how it turns new rows into the columns of X."""
+"""Formulas, the terms that a model stores, and how they turn a table's rows into the columns of X."""

@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from gradfit.data.options import ReadOptions, several
+from gradfit.data.readers.header import Hints
 from gradfit.data.readers.input import Input
-from gradfit.data.readers.layout import Hints
-from gradfit.data.readers.names import Finder
-from gradfit.data.terms.features import dense_part, offset_of, sparse_part
+from gradfit.data.readers.names import Finder, split_names
+from gradfit.data.terms.encoding import Encoding
+from gradfit.data.terms.expressions import Columns, undefined
+from gradfit.data.terms.features import offset_of
 from gradfit.data.terms.indexed import indexed_block, libsvm_chunks
-from gradfit.data.terms.recipe import Encoding
-from gradfit.data.types.cells import Batch, Request
+from gradfit.data.terms.text import Documents
+from gradfit.data.types.cells import Batch, Kind, Request
 from gradfit.data.types.convert import Converter, refuse
 from gradfit.data.types.numerals import Markers
 from gradfit.data.types.spellings import loose
 from gradfit.engine.arrays import Array
 from gradfit.engine.blocks.block import Block
 from gradfit.errors import InputError
+from gradfit.options import ReadOptions, several
 from gradfit.output.wording import option, shown
 
 _BATCH_CELLS = 1 << 22
@@ -32,10 +35,10 @@ _BATCH_CELLS = 1 << 22
 class EncodedRows:
     """Consecutive rows of the input.
 
-    block:    its ``y`` is zero, and its offset includes the log of the exposure.
-    unusable: marks the rows that can't be predicted. The block has zeros for what they lack.
+    block:    its ``y`` is zero, its offset includes the log of the exposure, and it has the encoding's spare columns.
+    unusable: marks the rows that can't be predicted. The block has zeros for them.
     kept:     for each column to keep, an Arrow array of its cells as they were written.
-    unseen, lacking, filled: by column, how many rows had a new level, lacked a number, or had one filled in.
+    unseen, lacking, filled: by name, how many rows had a new level, lacked a number, or had one filled in.
     """
 
     block: Block
@@ -56,7 +59,7 @@ class EncodedRows:
 def encode_rows(encoding: Encoding, data: Any, options: ReadOptions, keep: Any = ()) -> Iterator[EncodedRows]:
     """Every row of a table, in order and in at least one batch. ``keep`` names columns to pass through as written."""
     first = 0
-    with open_like(encoding, data, options) as source:
+    with open_like(encoding, data, options, also=several(keep)) as source:
         for rows in (
             _from_libsvm(encoding, source, keep) if source.libsvm else _from_table(encoding, source, options, keep)
         ):
@@ -64,11 +67,12 @@ def encode_rows(encoding: Encoding, data: Any, options: ReadOptions, keep: Any =
             first += rows.block.rows
 
 
-def open_like(encoding: Encoding, data: Any, options: ReadOptions, arrays: dict[str, Any] | None = None) -> Input:
-    """Open an input that should have the encoding's columns."""
-    hints = Hints(
-        frozenset(map(loose, encoding.columns)), Markers(encoding.na), encoding.decimal, not encoding.unlabelled
-    )
+def open_like(
+    encoding: Encoding, data: Any, options: ReadOptions, arrays: dict[str, Any] | None = None, also: Sequence[Any] = ()
+) -> Input:
+    """Open an input that should have the encoding's columns, and ``also`` some others."""
+    names = frozenset(map(loose, [*encoding.columns, *(part for name in also for part in split_names(str(name)))]))
+    hints = Hints(names, Markers(encoding.na), encoding.decimal, not encoding.unlabelled)
     source = Input(data, options, hints, arrays, encoding.unlabelled)
     if source.libsvm != bool(encoding.indices):
         trained, given = ("a table", "LIBSVM text") if source.libsvm else ("LIBSVM text", "a table")
@@ -77,8 +81,10 @@ def open_like(encoding: Encoding, data: Any, options: ReadOptions, arrays: dict[
 
 
 def converter_like(encoding: Encoding, source: Input, options: ReadOptions) -> Converter:
-    orders = {number.name: number.date_order for number in encoding.numbers}
-    return Converter(Markers(encoding.na), options.date_format or encoding.date_format, source.whole_column, orders)
+    orders = {variable.name: variable.date_order for variable in encoding.variables}
+    styles = {variable.name: variable.style for variable in encoding.variables if variable.style}
+    date_format = options.date_format or encoding.date_format
+    return Converter(Markers(encoding.na), date_format, source.whole_column, orders, usual_styles=styles)
 
 
 def _from_libsvm(encoding: Encoding, source: Input, keep: Any) -> Iterator[EncodedRows]:
@@ -99,8 +105,10 @@ def _from_table(encoding: Encoding, source: Input, options: ReadOptions, keep: A
             "filled with 1 to predict rates."
         )
     converter = replace(converter_like(encoding, source, options), predicting=True)
-    as_text = frozenset(category.name for category in encoding.categories)
-    request = Request({}, as_text, markers=converter.markers.spellings, values=_BATCH_CELLS)
+    as_text = frozenset(variable.name for variable in encoding.variables if variable.kind == "text")
+    # Curves and products make a row wider than it was read.
+    widening = max(1, sum(term.cell_width for term in encoding.terms) // max(4, len(encoding.variables)))
+    request = Request({}, as_text, markers=converter.markers.spellings, values=_BATCH_CELLS // widening)
     # Rows of bare separators keep their place among the others. Those that a spreadsheet leaves at the end are no rows.
     waiting: list[EncodedRows] = []
     for batch in source.batches(encoding.columns, request, finder.many(keep, "keep")):
@@ -120,35 +128,54 @@ def _part(rows: EncodedRows, start: int, stop: int) -> dict[str, Any]:
     return {"block": rows.block.slab(start, stop), "unusable": rows.unusable[start:stop], "kept": kept}
 
 
+class _BatchColumns(Columns):
+    def __init__(self, encoding: Encoding, batch: Batch, converter: Converter) -> None:
+        self._encoding, self._batch, self._converter = encoding, batch, converter
+        self.rows, self.fills = batch.rows, encoding.fills
+        self.kinds: dict[str, Kind] = dict.fromkeys(filter(None, (encoding.offset, encoding.exposure)), "number")
+        self.kinds |= {variable.name: variable.kind for variable in encoding.variables if variable.kind != "text"}
+        self._numbers = {name: converter.numbers(batch, name, kind) for name, kind in self.kinds.items()}
+
+    def gaps(self) -> dict[str, Array]:
+        return {name: np.isnan(values) for name, (values, missing) in self._numbers.items() if missing}
+
+    def raw(self, name: str) -> Array:
+        return self._numbers[name][0]
+
+    def by_level(self, name: str, key: Hashable, value_of: Callable[[Sequence[str]], Array]) -> Array:
+        if name in self.kinds:
+            return self.by_spelled_number(name, self.kinds[name], value_of)
+        levels, codes = self._converter.levels(self._batch.columns[name], self._encoding.levels_of(name))
+        return value_of(levels)[codes]
+
+    def documents(self, name: str) -> dict[str, Array]:
+        return Documents.of(self._batch.columns[name], self._converter.markers)._asdict()
+
+
 def _encoded(encoding: Encoding, batch: Batch, converter: Converter) -> EncodedRows:
+    columns = _BatchColumns(encoding, batch, converter)
     real = np.ones(batch.rows, bool) if batch.blank is None else ~batch.blank
-    unusable = ~real
-    unseen, lacking, filled = Counter[str](), Counter[str](), Counter[str]()
 
-    def read(name: str, kind: Any = "number", fills: bool = False) -> Array:
-        values, missing = converter.numbers(batch, name, kind)
-        if not missing:
-            return values
-        gaps = np.isnan(values)
-        (filled if fills else lacking)[name] = int(np.count_nonzero(gaps & real))
-        if fills:
-            return values
-        unusable[gaps] = True
-        return np.where(gaps, 1.0 if name == encoding.exposure else 0.0, values)
+    def counted(masks: dict[str, Array]) -> Counter[str]:
+        return +Counter({name: int(np.count_nonzero(rows & real)) for name, rows in masks.items()})
 
-    columns = [read(number.name, number.kind, number.fill is not None) for number in encoding.numbers]
-    offset, exposure = (read(name) if name else None for name in (encoding.offset, encoding.exposure))
-    if encoding.exposure and exposure is not None:
+    gaps = columns.gaps()
+    filled = {name: gaps.pop(name) for name in list(gaps) if name in encoding.fills}
+    gaps |= {name: undefined(expression, columns, columns.kinds) for name, expression in encoding.computed.items()}
+    unusable = functools.reduce(np.logical_or, gaps.values(), ~real)
+
+    dense, sparse, offset, slots = encoding.design(columns, new_rows=True)
+    if encoding.offset:
+        offset = columns.raw(encoding.offset) + (0 if offset is None else offset)
+    if encoding.exposure:
+        exposure = columns.raw(encoding.exposure)
         refuse(batch, encoding.exposure, exposure < 0, "is a negative exposure")
-    slots = []
-    for category in encoding.categories:
-        levels, codes = converter.levels(batch.columns[category.name])
-        slot, new = category.slots(levels)
-        slots.append(slot[codes])
-        unseen[category.name] = int(np.count_nonzero(new[codes] & real))
-    # Scoring takes either order, and this one is a plain copy.
-    dense = dense_part(encoding.numbers, np.array(columns).reshape(len(columns), batch.rows).T)
-    block = Block(
-        dense, sparse_part(encoding.categories, slots), np.zeros(batch.rows), None, offset_of(offset, exposure)
-    )
-    return EncodedRows(block, unusable, batch.written, +unseen, +lacking, +filled)
+        offset = offset_of(offset, exposure)
+    if unusable.any():
+        dense[unusable] = 0
+        offset = None if offset is None else np.where(unusable, 0, offset)
+        if sparse is not None:
+            sparse.data[unusable.repeat(np.diff(sparse.indptr))] = 0
+    unseen = {category.name: (found == category.count) & ~unusable for category, found in slots.items()}
+    block = Block(dense, sparse, np.zeros(batch.rows), None, offset)
+    return EncodedRows(block, unusable, batch.written, counted(unseen), counted(gaps), counted(filled))

@@ -6,7 +6,7 @@ import numpy as np
 
 from gradfit.data.readers.input import Input
 from gradfit.data.readers.libsvm import read_libsvm
-from gradfit.data.terms.recipe import Encoding
+from gradfit.data.terms.encoding import Encoding
 from gradfit.engine.blocks.block import Block, csr
 from gradfit.engine.sources.spill import Chunk
 

@@ -3,14 +3,18 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from gradfit.data.options import Roles, several
-from gradfit.data.terms.recipe import Encoding
+from gradfit.data.terms.encoding import Encoding
 from gradfit.engine.sources.budget import SURELY_FITS, Budget
 from gradfit.engine.sources.spill import Chunk
 from gradfit.errors import InputError
+from gradfit.options import Roles, several
 from gradfit.output.wording import option
 
 _BYTES_PER_INDEX = 150  # a column's name, and its place in a solver's vectors
+_NAMING_COLUMNS = (
+    *("formula", "features", "exclude", "categorical", "reference"),
+    *("weights", "offset", "exposure", "trials", "cluster", "groups", "time"),
+)
 
 
 class Extent(NamedTuple):
@@ -31,7 +35,7 @@ def merged_extent(extents: Iterable[Extent]) -> Extent:
 
 
 def check_libsvm_roles(roles: Roles, origin: str) -> None:
-    for role in ("features", "exclude", "categorical", "weights", "offset", "exposure"):
+    for role in _NAMING_COLUMNS:
         if several(getattr(roles, role)):
             raise InputError(f"{option(role)} names columns, and {origin} is LIBSVM text, which has none.")
     if roles.target is not None and str(roles.target).lower() not in ("1", "label", "y", "target"):

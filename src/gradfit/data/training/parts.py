@@ -1,4 +1,4 @@
-"""A table in parts that are read apart, on a cluster: each is scanned and counted alone, and the counts are merged.
+"""A table in parts that are read apart, on a cluster: each is scanned alone, and what the scans found is merged.
 
 What a single scan settles as it goes (each column's kind, and the order of day and month) is agreed beforehand.
 """
@@ -11,16 +11,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gradfit.data.options import Roles
 from gradfit.data.readers.input import Input
-from gradfit.data.training.learn import Learned, Learner
 from gradfit.data.training.plan import Plan
 from gradfit.data.training.scan import Levels, Scan
-from gradfit.data.training.split import PartSplit
 from gradfit.data.types import dates
 from gradfit.data.types.cells import Kind, Request
 from gradfit.data.types.convert import Converter
-from gradfit.engine.arrays import Array
 from gradfit.engine.sources.budget import Budget
 from gradfit.engine.sources.spill import Store
 from gradfit.errors import InputError
@@ -77,47 +73,21 @@ class PartScan(Scan):
         super().read(source, converter, features)
         self.orders = {name: order for name, order in converter.orders.items() if order}
 
-    def spare(self) -> PartScan:
-        """A copy that shares the stored rows, for those who change a scan. Dask may need this one again."""
-        return copy.deepcopy(self, {id(self.store): self.store})
+    def summary(self) -> PartScan:
+        """A copy without the stored rows, to be merged with others. Dask may need this one again."""
+        return copy.deepcopy(self, {id(self.store): Store(None), id(self.plan): self.plan})
 
-    def absorb(self, later: PartScan) -> dict[str, Array]:
-        """Take in a later part's counts. For each text column, gives this scan's number for each of its levels."""
+    def merged(self, later: PartScan) -> PartScan:
+        """This summary, having taken in a later part's."""
         self.sizes += later.sizes
-        self.identifiers |= later.identifiers
+        self.findings.absorb(later.findings)
         self.copies.absorb(later.copies)
         for name, order in later.orders.items():
             if self.orders.setdefault(name, order) != order:
                 raise InputError(f"The dates in {shown(name)} put the day first in some parts, and not in others.")
-        numbers = {}
-        for name in [name for name in self.levels if name not in self.identifiers]:
+        for name in self.levels_to_merge(later):
             levels, theirs = self.levels[name], later.levels[name]
-            numbers[name] = levels.add(list(theirs.numbers), np.arange(len(theirs.numbers)))
-            levels.counts[numbers[name]] += theirs.counts[: len(theirs.numbers)] - 1
+            numbers = levels.add(list(theirs.numbers), np.arange(len(theirs.numbers)))
+            levels.counts[numbers] += theirs.counts[: len(theirs.numbers)] - 1
             self._limit_levels(name)
-        return numbers
-
-
-class Tally(Learner):
-    """What one part, or several merged, says of the encoding. It holds no rows."""
-
-    _scan: PartScan
-
-    def __init__(self, scan: PartScan, roles: Roles, split: PartSplit) -> None:
-        super().__init__(scan.spare(), roles, split)
-        self._scan.store = Store(None)
-
-    def merged(self, later: Tally) -> Tally:
-        for name, numbers in self._scan.absorb(later._scan).items():
-            for own, theirs in ((self._counts, later._counts), (self._weights, later._weights)):
-                own[name] = np.pad(own[name], (0, numbers.max(initial=len(own[name]) - 1) + 1 - len(own[name])))
-                own[name][numbers] += theirs[name]
-        self._lacking.update(later._lacking)
-        self._filled.update(later._filled)
-        self._sums = {name: sums + later._sums[name] for name, sums in self._sums.items()}
-        self._used += later._used
         return self
-
-    def conclude(self) -> Learned:
-        self._scan.check_texts(self._scan.levels)
-        return self.learn(dict(self._scan.orders))

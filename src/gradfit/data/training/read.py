@@ -1,26 +1,25 @@
 """From a table to a dataset: parse once into a store, learn the encoding, then apply it to each stored chunk."""
 
+import operator
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from gradfit.data.options import ReadOptions, Roles
 from gradfit.data.readers.input import Input
 from gradfit.data.readers.paths import is_frame
 from gradfit.data.terms.apply import open_like
 from gradfit.data.terms.indexed import indexed_block, libsvm_chunks
-from gradfit.data.terms.recipe import Encoding
-from gradfit.data.training.chunks import ChunkEncoder
-from gradfit.data.training.doubts import take_census, until_settled
-from gradfit.data.training.held_out import scan_test, with_held_out
-from gradfit.data.training.learn import Learner
+from gradfit.data.training.held_out import random_share, scan_test, with_held_out, with_holdout
+from gradfit.data.training.learn import learn
 from gradfit.data.training.libsvm import Extent, check_libsvm_roles, extent_of, libsvm_encoding
 from gradfit.data.training.plan import hints_of, make_plan, role_arrays
+from gradfit.data.training.rows import OnePart, Part
 from gradfit.data.training.scan import Scan
 from gradfit.data.training.split import Split, check_holdout
+from gradfit.data.training.type_inference import count_values, scan_with_inference
 from gradfit.data.types.cells import Kind
 from gradfit.data.types.convert import Converter
 from gradfit.data.types.numerals import Markers
@@ -30,8 +29,11 @@ from gradfit.engine.sources.base import Source
 from gradfit.engine.sources.budget import MB, SURELY_FITS, Budget
 from gradfit.engine.sources.memory import MemorySource
 from gradfit.engine.sources.spill import SpillSource, Store
-from gradfit.engine.sources.threads import using_threads
+from gradfit.engine.sources.threads import ordered_map, using_threads
 from gradfit.errors import DataWarning, InputError
+from gradfit.options import ReadOptions, Roles
+
+_STRETCH_VALUES = 1 << 20  # a formula is applied to about so many values at a time, so that they stay in the cache
 
 
 @dataclass(frozen=True)
@@ -47,15 +49,19 @@ class _Job:
 
 @dataclass(frozen=True)
 class _Stored:
-    """Parsed rows. ``block(index, held_out)`` encodes one side of one chunk."""
+    """Parsed rows. ``block(index, held_out, stretch)`` encodes one side of a stretch of one chunk.
 
-    block: Callable[[int, bool], Block]
-    split: Split
-    encoding: Encoding
-    test_rows: int
-    target: str = "label"
-    labels: tuple[Any, ...] | None = None
-    notes: tuple[str, ...] = ()
+    dataset:  makes the dataset of the training rows.
+    held:     how many rows were set aside to be scored.
+    widening: how many values a row has once a formula has been applied, or 0 if it is no wider than it is stored.
+    """
+
+    block: Callable[[int, bool, slice], Block]
+    dataset: Callable[[Source], Dataset]
+    sizes: Sequence[int]
+    training_chunks: int
+    held: int
+    widening: int = 0
 
 
 @contextmanager
@@ -96,22 +102,37 @@ def read_dataset(
 def _read_table(source: Input, job: _Job) -> _Stored:
     plan = make_plan(source, job.roles, job.options)
 
-    def scanned(judged: dict[str, Kind]) -> tuple[Scan, Converter]:
+    def scanned(inferred: dict[str, Kind]) -> tuple[Scan, Converter]:
         job.store.clear()
-        scan, converter = Scan(plan, job.store, job.budget, judged), plan.converter(source)
+        scan, converter = Scan(plan, job.store, job.budget, inferred), plan.converter(source)
         scan.read(source, converter, plan.features)
         scan.check_texts(scan.levels)
         return scan, converter
 
-    scan, converter = until_settled(scanned, partial(take_census, source), Markers(plan.na), plan.date_format)
+    markers = Markers(plan.na)
+    scan, converter = scan_with_inference(scanned, partial(count_values, source), markers, plan.date_format)
     if not any(scan.sizes):
         raise InputError(f"{source.table.origin} has no rows.")
-    split = Split(scan.sizes, job.holdout, job.seed)
-    learned = Learner(scan, job.roles, split).learn(converter.orders)
+    split = Split(scan.sizes, random_share(plan, job.holdout), job.seed)
+    parts = with_holdout(scan, OnePart(Part(scan, split, job.roles.missing == "mean")), job.holdout, job.seed)
+    learned = learn(scan, parts, job.roles, converter.orders, job.budget)
+    encoding = learned.encoding
+    part = replace(parts.part, fills=encoding.fills)
     if job.test is not None:
-        scan_test(scan, learned.encoding, job.test, job.options)
-    encoder, test_rows = ChunkEncoder(scan, learned, split, job.roles), sum(scan.sizes) - split.rows
-    return _Stored(encoder, split, learned.encoding, test_rows, plan.target, learned.labels, learned.notes)
+        scan_test(scan, encoding, job.test, job.options)
+        part.tables.clear()  # the test rows may have brought new levels
+
+    def block(index: int, held_out: bool, stretch: slice) -> Block:
+        return learned.block(part.rows(index, held_out, stretch), held_out)
+
+    notes = tuple(scan.notes())
+    # Encoding no rows looks up every level, after which their spellings can go.
+    block(0, False, slice(0))
+    for levels in scan.levels.values():
+        levels.forget()
+    widening = sum(term.cell_width + bool(term.categories) for term in encoding.terms) if encoding.formula else 0
+    held = learned.held + sum(scan.sizes) - split.rows
+    return _Stored(block, partial(learned.dataset, notes=notes), scan.sizes, split.chunks, held, widening)
 
 
 def _read_libsvm(source: Input, job: _Job) -> _Stored:
@@ -127,46 +148,51 @@ def _read_libsvm(source: Input, job: _Job) -> _Stored:
 
     extents = keep(source)
     encoding = libsvm_encoding(extents, origin, job.budget)
-    split, test_rows = Split([extent.rows for extent in extents], job.holdout, job.seed), 0
+    split = Split([extent.rows for extent in extents], job.holdout, job.seed)
     if job.test is not None:
         with open_like(encoding, job.test, job.options) as test:
-            test_rows = sum(extent.rows for extent in keep(test))
+            extents += keep(test)
 
-    def block(index: int, held_out: bool) -> Block:
+    def block(index: int, held_out: bool, stretch: slice) -> Block:
         return split.side(indexed_block(store[index], encoding), index, held_out)
 
-    return _Stored(block, split, encoding, test_rows)
+    def dataset(rows: Source) -> Dataset:
+        return Dataset(rows, encoding.names, "label", encoding=encoding)
+
+    sizes = [extent.rows for extent in extents]
+    return _Stored(block, dataset, sizes, split.chunks, split.held + sum(sizes) - split.rows)
 
 
 def _dataset(stored: _Stored, job: _Job) -> Dataset:
-    store, split, notes = job.store, stored.split, stored.notes
-    sides = {False: range(split.chunks), True: range(0 if job.holdout else split.chunks, len(store))}
+    store, chunks = job.store, stored.training_chunks
+    sides = {False: range(chunks), True: range(0 if job.holdout else chunks, len(store))}
+
+    def loaders(index: int, side: bool) -> list[Callable[[], Block]]:
+        size = stored.sizes[index] or 1
+        step = max(1, _STRETCH_VALUES // stored.widening) if stored.widening else size
+        starts = range(0, size if index in sides[side] else 0, step)
+        return [partial(stored.block, index, side, slice(start, start + step)) for start in starts]
+
+    size = max(store.size, 8 * stored.widening * sum(stored.sizes))
     sources: list[Source]
-    if store.spilled:
-        loaders = [[partial(stored.block, index, side) for index in indices] for side, indices in sides.items()]
-        sources = [SpillSource(each, job.budget) for each in loaders]
-        notes += (f"The rows take {store.size / MB:,.0f} MB, so they were streamed from a temporary file.",)
+    notes: tuple[str, ...] = ()
+    if store.spilled or (stored.widening and size > SURELY_FITS and size > job.budget.shares.rows):
+        sources = [
+            SpillSource([each for at in sides[side] for each in loaders(at, side)], job.budget) for side in sides
+        ]
+        how = "streamed from a temporary file" if store.spilled else "encoded again for each pass"
+        notes = (f"The rows take {size / MB:,.0f} MB, so they were {how}.",)
     else:
         blocks: dict[bool, list[Block]] = {False: [], True: []}
         for index in range(len(store)):
-            for side in (side for side in sides if index in sides[side]):
-                blocks[side].append(stored.block(index, side))
+            for side in sides:
+                blocks[side] += ordered_map(operator.call, loaders(index, side))
             store.release(index)
-        sources = [
-            MemorySource([stack(each)] if each and store.size < SURELY_FITS else each) for each in blocks.values()
-        ]
+        sources = [MemorySource([stack(each)] if each and size < SURELY_FITS else each) for each in blocks.values()]
         if job.budget.limit is not None:
             sources[0].spare_bytes = job.budget.shares.solver
-    dataset = Dataset(
-        sources[0],
-        stored.encoding.names,
-        stored.target,
-        stored.labels,
-        job.roles.exposure is not None,
-        stored.encoding,
-        notes,
-        offset=job.roles.offset is not None,
-    )
+    dataset = stored.dataset(sources[0])
+    dataset = replace(dataset, notes=dataset.notes + notes)
     if job.holdout is None and job.test is None:
         return dataset
-    return with_held_out(dataset, sources[1], split.held + stored.test_rows)
+    return with_held_out(dataset, sources[1], stored.held)

@@ -1,6 +1,6 @@
 """Which stored rows are held out from training."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from numbers import Real
 
@@ -19,6 +19,21 @@ def check_holdout(fraction: float | None, test: object) -> None:
         raise InputError(f"{option('holdout')} must be a fraction between 0 and 1, not {fraction!r}.")
     if fraction is not None and test is not None:
         raise InputError(f"Give {option('holdout')} or {option('test')}, not both.")
+
+
+def held_groups(count: int, fraction: float, seed: int | None) -> Array:
+    """A mask of the groups to hold out, among so many."""
+    if count < 2:
+        raise InputError(f"{option('holdout')} needs two or more {option('groups')} to keep apart.")
+    return np.random.default_rng(seed).permutation(count) < np.clip(round(fraction * count), 1, count - 1)
+
+
+def latest_trained(quantiles: Callable[[Array], Array], fraction: float) -> float:
+    """The rows after this time are held out. Those at one time stay together, so the last time always is."""
+    first, start, last = quantiles(np.array([0, 1 - fraction, 1]))
+    if not first < last:
+        raise InputError(f"{option('holdout')} needs earlier and later rows, but {option('time')} has only one value.")
+    return float(min(start, np.nextafter(last, first)))
 
 
 class Split:
