@@ -153,6 +153,8 @@ def _is_strength(value: Any) -> bool:
         return bool(0 <= value < math.inf)
     from gradfit.engine.cross_validation import is_auto
 
+    if isinstance(value, Mapping):
+        return all(is_auto(each) or (_is_number(each) and _is_strength(each)) for each in value.values())
     return is_auto(value) or (isinstance(value, Iterable) and not isinstance(value, str))
 
 
@@ -189,7 +191,13 @@ _SWITCH = Kind("True or False", lambda value: isinstance(value, bool), "", bool,
 _COLUMN = Kind("a column's name or position", _is_column, "COL")
 _COLUMN_OR_VALUES = Kind("a column, or a value for each row", lambda value: not callable(value), "COL")
 _COLUMNS = _list_of("a column's name or position, or a list of them", _is_column, "A,B")
-_STRENGTH = Kind('a finite number, 0 or more, or one for each column, or "auto"', _is_strength, "X|auto", str, _lowered)
+_STRENGTH = Kind(
+    'a finite number, 0 or more, or "auto", or one for each column or term',
+    _is_strength,
+    "[TERM=]X|auto",
+    list,
+    _lowered,
+)
 
 
 class OptionGroup:

@@ -94,6 +94,8 @@ def test_flags_reach_the_optimizer(cli, monkeypatch, flags, expected):
             {"loss": "squared", "weights": 1, "offset": 4, "exclude": [5, 6, 7]},
         ),
         ("--l2 auto --strengths 0.5,2 --rule 1se", {"l2": gradfit.Auto([0.5, 2], rule="1se")}),
+        ("--l2 BMI=5 --l2 0.5 --l1 S1=9", {"l2": {"BMI": 5, ".": 0.5}, "l1": {"S1": 9}}),
+        ("--categorical SEX --reference SEX=2", {"categorical": "SEX", "reference": {"SEX": 2}}),
         ("--exposure AGE --na 101 --na 87 --missing mean", {"exposure": "AGE", "na": [101, 87], "missing": "mean"}),
     ],
 )
@@ -255,9 +257,9 @@ def test_an_output_that_cannot_be_opened_is_refused_before_the_data_is_read(cli,
 
 def test_the_table_and_the_tests_of_terms_are_those_of_python(cli):
     words = "fit diabetes.csv --target Y --loss gamma --features BMI,SEX --categorical SEX"
-    ending = cli(f"{words} --anova --table table.csv --exponentiate")
+    ending = cli(f"{words} --anova --table table.csv --exponentiate --save model.json")
     model = gradfit.fit("diabetes.csv", "Y", loss="gamma", features="BMI,SEX", categorical="SEX")
     with open("table.csv") as file:
         ratios = {row["name"]: float(row["estimate"]) for row in csv.DictReader(file)}
     assert ending.code == 0 and ratios["BMI"] == pytest.approx(np.exp(model.coef[0]))
-    assert "p-value" in ending.out.split("\n\n")[-1]
+    assert "p-value" in ending.out.split("\n\n")[-1] and "SEX" in cli("anova model.json").out

@@ -26,21 +26,13 @@ def given(flags: Flags, names: Iterable[str]) -> dict[str, Any]:
 def fit_arguments(flags: Flags) -> dict[str, Any]:
     """The arguments of ``gradfit.fit``, but for the optimizer."""
     arguments = given(flags, ["data", *(name for name in OPTIONS if name != "optimizer")])
-    for name in arguments.keys() & {"l1", "l2"}:
-        arguments[name] = _number_or_auto(name, arguments[name])
+    arguments |= _penalties(flags)
     if "dispersion" in arguments:
         arguments["dispersion"] = _number_or_auto("dispersion", arguments["dispersion"], "pearson")
     if "na" in arguments:
         arguments["na"] = [marker for text in arguments["na"] for marker in _markers(text)]
     if "reference" in arguments:
         arguments["reference"] = dict(map(_column_and_level, arguments["reference"]))
-    if folding := given(flags, ("folds", "strengths", "rule")):
-        from gradfit.engine.cross_validation import Auto
-
-        automatic = [name for name in ("l1", "l2") if arguments.get(name) == "auto"]
-        if not automatic:
-            raise InputError(f"--{next(iter(folding))} applies only with --l1 auto or --l2 auto.")
-        arguments |= dict.fromkeys(automatic, Auto(**folding))
     if "weight_kind" in arguments and "weights" not in arguments:
         raise InputError("--weight-kind applies only with --weights.")
     return arguments | {"loss": _loss(flags)}
@@ -80,6 +72,26 @@ def _number_or_auto(name: str, text: str, word: str = "auto") -> float | str:
         return word if text.strip().lower() == word else float(text)
     except ValueError:
         raise InputError(f"{option(name)} must be a number such as 0.01, or {word}, not {text!r}.") from None
+
+
+def _penalties(flags: Flags) -> dict[str, Any]:
+    """Each use of --l1 or --l2 gives a term's strength, or that of all the other terms."""
+    from gradfit.engine.cross_validation import Auto
+
+    folding = given(flags, ("folds", "strengths", "rule"))
+    auto, any_auto = Auto(**folding) if folding else "auto", False
+    penalties = {}
+    for name, uses in given(flags, ("l1", "l2")).items():
+        by_term = {}
+        for use in uses:
+            term, _, text = use.rpartition("=")  # a term may hold an equals sign itself, as in ns(age, df=5)
+            strength = _number_or_auto(name, text)
+            by_term[term or "."] = auto if strength == "auto" else strength
+            any_auto |= strength == "auto"
+        penalties[name] = by_term["."] if by_term.keys() == {"."} else by_term
+    if folding and not any_auto:
+        raise InputError(f"--{next(iter(folding))} applies only with --l1 auto or --l2 auto.")
+    return penalties
 
 
 def _column_and_level(text: str) -> tuple[str, str]:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from gradfit.data import term_penalties
 from gradfit.engine.arrays import Array
 from gradfit.engine.cross_validation import Tuned, is_auto, tune
 from gradfit.engine.dataset import Dataset
@@ -39,8 +41,11 @@ def model_and_solution(dataset: Dataset, settings: Settings) -> tuple[Model, Sol
     # A trial step may overflow, which the optimizers see as an infinite value.
     with np.errstate(all="ignore"), single_threaded_blas if dataset.source.is_large else contextlib.nullcontext():
         dataset = as_rates(dataset, settings.loss)
+        l1, l2, assumed = term_penalties(dataset, settings.l1, settings.l2)
+        if assumed:
+            dataset = replace(dataset, notes=dataset.notes + assumed)
         left = without_separated_groups(build_problem(dataset, settings.loss, settings.intercept), dataset.terms)
-        problem, start, tuned = _with_choices(left.problem, settings)
+        problem, start, tuned = _with_choices(left.problem, l1, l2, settings)
         tol, seed, callback, every = settings.tol, settings.seed, settings.listener, settings.log_every
         if settings.optimizer is None:
             solution = optimise(problem, tol, seed, start, callback, every or 1)
@@ -57,10 +62,9 @@ def needs_warning(model: Model) -> bool:
     return model.status != "converged"
 
 
-def _with_choices(problem: Problem, settings: Settings) -> tuple[Problem, Array | None, Tuned | None]:
+def _with_choices(problem: Problem, l1: Any, l2: Any, settings: Settings) -> tuple[Problem, Array | None, Tuned | None]:
     """The problem with its penalty and its loss's constant chosen, and the best start that choosing them left."""
     start, tuned = settings.start, None
-    l1, l2 = (0.0 if strength is None else strength for strength in (settings.l1, settings.l2))
     if is_auto(l1) or is_auto(l2):
         tuned = tune(problem, l1, l2, settings.seed)
         problem, start = tuned.problem, tuned.start
@@ -105,7 +109,7 @@ def _model(
         notes=(*notes, *(tuned.notes if tuned else ())),
         offset=dataset.offset,
         exposure=dataset.exposure,
-        weight_kind=settings.weight_kind or "frequency",
+        weight_kind=settings.weight_kind,
         robust=settings.robust,
         encoding=dataset.encoding,
         training=Training(problem, outcome, dataset, settings),
