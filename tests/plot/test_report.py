@@ -1,16 +1,14 @@
 """The report in a real browser, and the view in a notebook."""
 
 import io
-import os
 import pickle
 import re
-import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image
-from plot.browser import Browser
+from plot.browser import shared_browser
 from plot.drawn import X, Y
 
 import gradfit
@@ -20,22 +18,9 @@ NAMES = ["<script>window.ran = 1</script>", "</td><img src=x onerror='window.ran
 SHAPES = "[...document.querySelectorAll('path[data-shape]')].map(path => path.getAttribute('d'))"
 
 
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
-    if program is None or os.name != "posix":
-        pytest.skip("Chromium isn't on the PATH")
-    running = Browser(program, tmp_path_factory.mktemp("profile"))
-    yield running
-    running.close()
-
-
-def assert_offline_and_quiet(browser, page):
-    addresses = [event["request"]["url"] for event in browser.heard("Network.requestWillBeSent")]
-    assert [address for address in addresses if not address.startswith("data:")] == [page.as_uri()]
-    # A request that the page's own policy blocked would be logged.
-    assert not browser.heard("Log.entryAdded")
-    assert not browser.heard("Runtime.exceptionThrown")
+@pytest.fixture
+def browser():
+    return shared_browser() or pytest.skip("Chromium isn't on the PATH")
 
 
 def colours(browser):
@@ -66,7 +51,22 @@ def test_it_renders_and_the_slider_moves_the_path(browser, adagrad, tmp_path):
 
     moved = "new Promise(done => { play.click(); setInterval(() => slider.value > 1 && done(play.textContent), 20) })"
     assert browser.evaluate(moved) == "Pause"
-    assert_offline_and_quiet(browser, page)
+    assert not browser.complaints()
+
+
+def test_the_panels_stack_on_a_phone(browser, adagrad, tmp_path):
+    plot.report(adagrad, page := tmp_path / "report.html")
+    boxes = "[...document.querySelectorAll('svg')].map(svg => svg.getBoundingClientRect().toJSON())"
+    browser.open(page)
+    assert len({round(box["top"]) for box in browser.evaluate(boxes)}) == 1
+    browser.open(page, width=390, height=800, phone=True)
+    fit, surface, curve = browser.evaluate(boxes)
+    assert fit["bottom"] <= surface["top"] < surface["bottom"] <= curve["top"]
+    assert min(fit["width"], surface["width"], curve["width"]) > 340
+    assert browser.evaluate("document.documentElement.scrollWidth") == 390
+    at_end = browser.evaluate(SHAPES)
+    browser.click("#slider")
+    assert browser.evaluate(SHAPES) != at_end
 
 
 def test_names_stay_text(browser, tmp_path):
@@ -80,7 +80,7 @@ def test_names_stay_text(browser, tmp_path):
         assert browser.evaluate("window.ran === undefined && !document.querySelector('b')")
     assert NAMES[0] in browser.evaluate("document.title")
     assert browser.evaluate("[...document.images].map(image => image.naturalWidth > 100)") == [True]
-    assert_offline_and_quiet(browser, page)
+    assert not browser.complaints()
 
 
 def test_a_race_has_a_report_too(browser, tmp_path):
@@ -91,7 +91,7 @@ def test_a_race_has_a_report_too(browser, tmp_path):
     at_end = browser.evaluate(SHAPES)
     browser.evaluate("slider.value = 20; slider.dispatchEvent(new Event('input'))")
     assert browser.evaluate(SHAPES) != at_end
-    assert_offline_and_quiet(browser, page)
+    assert not browser.complaints()
 
 
 def test_a_model_without_its_data_has_a_shorter_report(tmp_path):

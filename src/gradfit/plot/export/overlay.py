@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import io
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -27,29 +28,50 @@ def data_address(image: Image.Image) -> str:
     return f"data:image/png;base64,{base64.b64encode(content.getvalue()).decode()}"
 
 
+def columns_of(scene: Scene, image: Image.Image) -> list[tuple[int, int]]:
+    """The left and right edges of each column of panels, so that a narrow page can stack them.
+
+    A cut is made only where the picture is blank from top to bottom. A colour bar stays with the panel on its left.
+    """
+    blank = np.flatnonzero(np.array(image.convert("L")).min(axis=0) == 255)
+    widest = max(ax.bbox.width for ax in scene.figure.axes)
+    panels = sorted((ax for ax in scene.figure.axes if ax.bbox.width > widest / 3), key=lambda ax: ax.bbox.x0)
+    edges = [0]
+    for before, panel in pairwise(panels):
+        labels = panel.yaxis.get_tightbbox() or panel.bbox
+        edges += blank[(before.bbox.x1 < blank) & (blank < labels.x0 - _POINT)][-1:].tolist()
+    return list(pairwise([*edges, image.width]))
+
+
 def replay_of(scene: Scene, description: str) -> dict[str, Any]:
-    """Two layers, each a picture under some strokes; and for each frame, its clock and the strokes' shapes."""
+    """For each column two layers, each a picture under some strokes. For each frame, its clock and their shapes."""
     _, back, front = stage(scene, DPI)
     positions = moments(scene)
     if len(scene.runs) == 1:
         positions = np.unique(positions.round(), axis=0)  # the slider stops only at real steps
     panels = list(dict.fromkeys(mover.line.axes for mover in scene.movers if mover.line.axes is not None))
     frames: list[dict[str, Any]] = [{"clock": clock_text(scene, at, objective=True), "shapes": []} for at in positions]
-    layers: list[dict[str, Any]] = [{"image": data_address(image), "strokes": []} for image in (back, front)]
+    columns: list[dict[str, Any]] = []
+    for left, right in columns_of(scene, Image.alpha_composite(back, front)):
+        pictures = (data_address(image.crop((left, 0, right, back.height))) for image in (back, front))
+        columns.append({"x": left, "width": right - left, "layers": [{"image": p, "strokes": []} for p in pictures]})
     for mover in sorted(scene.movers, key=lambda mover: mover.line.get_zorder()):
-        courses = [pixels(mover, at[mover.run]) * (1, -1) + (0, back.height) for at in positions]
+        panel = mover.line.axes
+        assert panel is not None
+        layers = [column for column in columns if column["x"] <= panel.bbox.x0][-1]["layers"]
+        tracks = [pixels(mover, at[mover.run]) * (1, -1) + (0, back.height) for at in positions]
         for outline, pens in _pens(mover.line):
-            for frame, points in zip(frames, courses, strict=True):
+            for frame, points in zip(frames, tracks, strict=True):
                 frame["shapes"].append(outline(points))
             shape = {"data-shape": len(frames[0]["shapes"]) - 1, "d": frames[-1]["shapes"][-1]}
-            clip = {"clip-path": f"url(#panel{panels.index(mover.line.axes)})"}  # type: ignore[arg-type]
+            clip = {"clip-path": f"url(#panel{panels.index(panel)})"}
             layers[mover.is_tip]["strokes"] += [pen | clip | shape for pen in pens]
     boxes = [
         {"x": box.x0, "y": back.height - box.y1, "width": box.width, "height": box.height}
         for box in (panel.bbox for panel in panels)
     ]
     size = {"width": back.width, "height": back.height}
-    return {**size, "description": description, "boxes": boxes, "layers": layers, "frames": frames}
+    return {**size, "description": description, "boxes": boxes, "columns": columns, "frames": frames}
 
 
 def _pens(line: Line2D) -> list[tuple[Any, list[dict[str, Any]]]]:

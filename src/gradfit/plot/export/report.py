@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import base64
-import hashlib
 import os
 from collections.abc import Sequence
-from importlib.resources import files
 from typing import Any
 
 from gradfit.model.result import Model
 from gradfit.model.summary import outline
 from gradfit.output.atomic import replacing
 from gradfit.output.html import templates
+from gradfit.output.script import joined_modules, security_policy
 from gradfit.plot.data.runs import runs_of
-from gradfit.plot.export.overlay import DPI, data_address, replay_of
+from gradfit.plot.export.overlay import DPI, columns_of, data_address, replay_of
 from gradfit.plot.export.replay import stage
 from gradfit.plot.figures.scenes import scene_of
 from gradfit.plot.options import Range, View
 from gradfit.teaching.comparison import Comparison
 
+_PACKAGE = "gradfit.plot.export"
 _MOST_ROWS = 500
 _SCREEN_DPI = 90
 
@@ -39,13 +38,9 @@ def report(
     """
     view, first = View(axes, x_range, y_range, against), next(iter(runs_of(model).values()))
     content = _race(model, first, view) if isinstance(model, Comparison) else _fit(model, view)
-    script = (files("gradfit.plot.export") / "templates" / "replay.js").read_text(encoding="utf-8")
-    # The page's policy lets this one script run, and nothing be fetched.
-    script_hash = f"sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}"
+    script = joined_modules(_PACKAGE, "replay.js")
     page = (
-        templates("gradfit.plot.export")
-        .get_template("report.html")
-        .render(content, script=script, script_hash=script_hash)
+        templates(_PACKAGE).get_template("report.html").render(content, script=script, policy=security_policy(script))
     )
     with replacing(path) as file:
         file.write(page.encode())
@@ -95,7 +90,9 @@ def _section(
     """``figures`` maps the name of each to the words that stand for it."""
     pictures = []
     for name, description in figures.items():
-        image = stage(scene_of(subject, name, View()), DPI)[1]
-        width = image.width * _SCREEN_DPI // DPI
-        pictures.append({"image": data_address(image), "width": width, "description": description})
+        scene = scene_of(subject, name, View())
+        image = stage(scene, DPI)[1]
+        for left, right in columns_of(scene, image):
+            part = data_address(image.crop((left, 0, right, image.height)))
+            pictures.append({"image": part, "width": (right - left) * _SCREEN_DPI // DPI, "description": description})
     return {"title": title, "rows": rows, "pictures": pictures}

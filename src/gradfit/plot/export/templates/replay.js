@@ -1,39 +1,19 @@
-"use strict";
+// Replays the report's descent. Each frame gives the shape of every stroke that moves.
+
+import { Player } from "../../../output/templates/player.js";
+
 const frames = JSON.parse(document.getElementById("frames").textContent);
 const slider = document.getElementById("slider");
 const play = document.getElementById("play");
-let timer = null;
+// A replay takes five seconds, unless it has so few frames that each would stand too long.
+const player = new Player(play, slider, show, () => Math.max(1.4, frames.length / 5));
 
 function show() {
-  const frame = frames[slider.valueAsNumber];
+  const frame = frames[player.position];
   for (const path of document.querySelectorAll("path[data-shape]")) {
     path.setAttribute("d", frame.shapes[path.dataset.shape]);
   }
   document.getElementById("clock").textContent = frame.clock;
   slider.setAttribute("aria-valuetext", frame.clock);
+  play.textContent = player.playing ? "Pause" : "Play";
 }
-
-function stop() {
-  clearInterval(timer);
-  timer = null;
-  play.textContent = "Play";
-}
-
-function advance() {
-  slider.stepUp();
-  show();
-  if (slider.value === slider.max) stop();
-}
-
-slider.addEventListener("input", () => {
-  stop();
-  show();
-});
-
-play.addEventListener("click", () => {
-  if (timer !== null) return stop();
-  if (slider.value === slider.max) slider.value = 0;
-  show();
-  play.textContent = "Pause";
-  timer = setInterval(advance, Math.min(700, 5000 / frames.length));
-});
