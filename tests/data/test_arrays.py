@@ -8,6 +8,7 @@ import traps
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gradfit
+from gradfit.data.reading import open_dataset
 
 
 def with_indices(matrix, dtype):
@@ -204,3 +205,15 @@ def test_huber_settles_where_every_row_can_be_fitted():
     model = gradfit.fit(X, y, loss="huber")
     assert model.status == "converged"
     assert_allclose(model.predict(X), y, atol=1e-10)
+
+
+def test_a_holdout_takes_whole_groups_or_the_latest_rows():
+    x = np.random.default_rng(0).permutation(100).astype(float)
+
+    def sides(**given):
+        with open_dataset(x, x**2, holdout=0.2, **given) as dataset:
+            return [source.take(np.arange(source.rows)).dense[:, 0] for source in (dataset.source, dataset.held_out)]
+
+    training, held = sides(groups=x % 10)
+    assert (len(held), set(training % 10) & set(held % 10)) == (20, set())
+    assert sorted(sides(time=x)[1]) == [*range(80, 100)]

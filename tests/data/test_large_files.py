@@ -3,6 +3,7 @@
 import errno
 import gc
 import io
+import mmap
 import os
 import signal
 import subprocess
@@ -11,12 +12,21 @@ import tempfile
 
 import numpy as np
 import psutil
+import pyarrow
+import pyarrow.parquet
 import pytest
 from data.reading import arrays, read
 
 import gradfit
 from gradfit.data import ReadOptions, Roles, read_dataset
+from gradfit.data.readers import record_batches
+from gradfit.data.readers.header import Hints
+from gradfit.data.readers.input import Input
+from gradfit.data.training import scan
+from gradfit.data.training.levels import LevelSketch
+from gradfit.data.types.cells import Request
 from gradfit.engine.blocks.block import Block
+from gradfit.engine.objective.targets import resolve_targets
 from gradfit.engine.sources import budget, spill
 from gradfit.errors import DataWarning, InputError
 
@@ -76,8 +86,6 @@ def test_a_streamed_source_takes_transforms_and_shuffles(claims, streamed):
 
 
 def test_libsvm_and_frames_stream_too(write, streamed):
-    import pyarrow
-
     table = read(write("".join(f"{i % 2} {1 + i % 5}:{i}\n" for i in range(200))), None)
     assert isinstance(table.source, spill.SpillSource)
     assert table.X.sum(axis=1).tolist() == list(range(200))
@@ -105,7 +113,7 @@ def test_a_streamed_fit_is_the_same_fit(claims, request, options):
 @linux
 def test_the_spill_has_no_name_and_goes_with_its_source(claims, streamed):
     table = read(claims)
-    assert (os.listdir(streamed), len(held_open(streamed))) == ([], 1)
+    assert held_open(streamed) and not os.listdir(streamed)
     del table
     gc.collect()
     assert not held_open(streamed)
@@ -219,3 +227,79 @@ def test_memory_stays_flat_at_ten_times_the_rows_and_a_killed_process_leaves_not
         assert (total, os.listdir(folder)) == (3.375e6 * copies, [])
         peaks.append(peak)
     assert peaks[1] - peaks[0] < 60e6  # the further rows take 144 MB
+
+
+@pytest.mark.parametrize("maps", [True, False])
+def test_test_rows_never_overwrite_training_rows(claims, write, request, monkeypatch, maps):
+    """As on Windows, where mapping or reading a file moves its position."""
+    test = write("x,group,w,years,y\n" + "9,a,1,1,7\n" * 100, "test.csv")
+    expected, mappings, real = read(claims, test=test), [], mmap.mmap
+
+    def rewinding(descriptor, *arguments):
+        mappings.append(real(descriptor, *arguments))
+        os.lseek(descriptor, 0, os.SEEK_SET)
+        return mappings[-1]
+
+    request.getfixturevalue("streamed")
+    monkeypatch.setattr(mmap, "mmap", rewinding)
+    if not maps:
+        monkeypatch.delattr(mmap, "MADV_DONTNEED", raising=False)
+    table = read(claims, test=test)
+    np.testing.assert_array_equal(table.X, expected.X)
+    np.testing.assert_array_equal(arrays(table.held_out).X, arrays(expected.held_out).X)
+    assert len(mappings) <= 2 * maps  # once for the training rows, and again when the file has grown
+
+
+def test_recoded_labels_keep_the_solvers_share(write):
+    path = write("x,y\n" + "1,-1\n2,1\n3,-1\n4,1\n")
+    with read_dataset(path, Roles("y"), ReadOptions(), memory="64GB") as dataset:
+        assert resolve_targets(dataset, "auto").source.spare_bytes == 1 << 30
+
+
+@pytest.fixture
+def little_room_for_levels(monkeypatch, in_pieces):
+    monkeypatch.setattr(scan, "SURELY_FITS", 0)
+    monkeypatch.setattr(budget.Budget, "shares", budget.Shares(rows=10**8, levels=20_000, solver=10**8))
+
+
+@pytest.mark.parametrize("order", [lambda row: row % 300, lambda row: row // 4])
+def test_memory_never_turns_a_category_into_an_identifier(write, request, order):
+    path = write("id,customer,x,y\n" + "".join(f"r{row},c{order(row)},{row % 7},{row}\n" for row in range(1200)))
+    assert set(read(path).encoding.columns) == {"x", "customer"}
+    request.getfixturevalue("little_room_for_levels")
+    with pytest.raises(InputError, match="'customer' has at least 300 levels, and they don't fit"):
+        read(path)
+    assert read(path, exclude="customer").names == ("x",)
+    with pytest.raises(InputError, match="'id' has at least"):
+        read(path, features="id,x")
+
+
+@pytest.mark.parametrize("count", [1000, 200_000])
+def test_the_sketch_of_levels_is_a_close_lower_bound_in_any_order(count):
+    levels, ones = [f"user{number}" for number in range(count)], np.ones(count, int)
+    whole, first, second = LevelSketch(), LevelSketch(), LevelSketch()
+    whole.add([*levels, ""], np.append(ones, 5))
+    first.add(levels[: count // 3 : -1], ones[: count // 3 : -1])
+    second.add(levels[: count // 2], ones[: count // 2])
+    first.absorb(second)
+    assert 0.96 * count <= first.distinct == whole.distinct <= count == whole.rows
+
+
+def test_long_text_makes_batches_short(tmp_path):
+    for texts in ([f"{row} {'word ' * 400}" for row in range(6000)], ["word " * 400] * 6000):
+        pyarrow.parquet.write_table(pyarrow.table({"text": texts}), tmp_path / "text.parquet")
+        with Input(tmp_path / "text.parquet", ReadOptions(), Hints()) as source:
+            sizes = [batch.rows for batch in source.batches(["text"], Request({}))]
+        assert sum(sizes) == 6000 and max(sizes) * 2000 < 5e6
+
+
+def test_a_wide_parquet_file_is_read_in_strips(tmp_path, monkeypatch):
+    values = np.random.default_rng(0).normal(size=(700, 40))
+    columns = {f"x{at}": column for at, column in enumerate(values.T)}
+    table = pyarrow.table(columns | {"g": pyarrow.array([*"aab" * 233, "a"]).dictionary_encode(), "y": range(700)})
+    pyarrow.parquet.write_table(table, tmp_path / "wide.parquet", row_group_size=400)
+    monkeypatch.setattr(record_batches, "_OPEN_BYTES", 100_000)
+    monkeypatch.setattr(record_batches, "_BATCH_BYTES", 1)
+    found = read(tmp_path / "wide.parquet", memory="64GB")
+    np.testing.assert_array_equal(found.X, np.column_stack([values, np.arange(700) % 3 == 2]))
+    assert found.y.tolist() == [*range(700)]

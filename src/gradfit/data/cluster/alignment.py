@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from gradfit.data.readers.names import series_name as name_of  # noqa: F401
 from gradfit.engine.sources.cluster import is_dask
 from gradfit.engine.sources.workers import Job, Workers
 from gradfit.errors import InputError

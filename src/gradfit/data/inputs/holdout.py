@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gradfit.data.inputs.arrays import array_dataset
-from gradfit.data.training.split import PartSplit, check_holdout
-from gradfit.engine.arrays import Array, namespace
+from gradfit.data.training.split import PartSplit, check_holdout, held_groups, latest_trained
+from gradfit.engine.arrays import Array, namespace, to_host
 from gradfit.engine.blocks.block import Block
 from gradfit.engine.dataset import Dataset
 from gradfit.engine.losses import Loss
@@ -37,13 +38,40 @@ def with_held_out(
     if test is not None:
         return replace(dataset, held_out=_test_rows(dataset, source.take(np.arange(1)), test, read))
     FiniteCheck(source, dataset.names)()
-    training, held_out = (source.transform(_side, source.rows, holdout, seed, held) for held in (False, True))
+    assert holdout is not None
+    choose = _choice(dataset, holdout, seed)
+    training, held_out = (source.transform(_side, choose, held) for held in (False, True))
     return replace(dataset, source=training, held_out=held_out)
 
 
-def _side(block: Block, rows: int, fraction: float, seed: int, held_out: bool) -> Block:
-    split = PartSplit([block.rows], block.first, rows, fraction, seed)
-    return block.take(np.flatnonzero(split.select(0, held_out, block.rows)))
+def _choice(dataset: Dataset, fraction: float, seed: int) -> Callable[[Block], Array]:
+    """What marks a block's held-out rows: the latest by time, whole groups, or else rows at random."""
+    if "time" in dataset.extras:
+        times = np.concatenate(dataset.source.reduce(_times))
+        return partial(_later, latest_trained(partial(np.quantile, times), fraction))
+    if "groups" in dataset.extras:
+        return partial(_in_groups, held_groups(dataset.extras["groups"].levels or 0, fraction, seed))
+    return partial(_at_random, dataset.source.rows, fraction, seed)
+
+
+def _times(block: Block) -> list[Array]:
+    return [to_host(block.extras["time"])]
+
+
+def _later(time: float, block: Block) -> Array:
+    return to_host(block.extras["time"]) > time
+
+
+def _in_groups(held: Array, block: Block) -> Array:
+    return held[to_host(block.extras["groups"])]
+
+
+def _at_random(rows: int, fraction: float, seed: int, block: Block) -> Array:
+    return PartSplit([block.rows], block.first, rows, fraction, seed).select(0, True, block.rows)
+
+
+def _side(block: Block, choose: Callable[[Block], Array], held_out: bool) -> Block:
+    return block.take(np.flatnonzero(choose(block) == held_out))
 
 
 def _test_rows(dataset: Dataset, training: Block, test: Any, read: Callable[..., Dataset]) -> Source:

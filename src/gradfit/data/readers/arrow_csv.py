@@ -16,6 +16,7 @@ from gradfit.data.types.cells import Batch, Cells, Request
 from gradfit.data.types.numerals import parse_number
 
 _CACHED_BYTES = 1 << 20
+_WIDE = 256  # columns
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))).replace("\n", "")  # all that str.strip removes
 
 
@@ -104,7 +105,9 @@ class ArrowCsvReader:
     def _read(self, data: bytes, quoted: bool, wanted: list[int], numeric: set[int]) -> pyarrow.Table | None:
         names = [str(at) for at in range(self._fields)]
         # Columns are converted one by one, which is quicker from the cache. Cutting among quotes takes another scan.
-        block = len(data) + 1 if quoted else _CACHED_BYTES * (1 + self._fields // 256)
+        block = len(data) + 1 if quoted else _CACHED_BYTES * (1 + self._fields // _WIDE)
+        # Arrow builds a table of about 15 kB from these spellings for every column, so a wide piece gets only its own.
+        nulls = self._nulls if len(wanted) < _WIDE else [text for text in self._nulls if text.encode() in data]
         while True:
             types = {str(at): pyarrow.float64() if at in numeric else pyarrow.string() for at in wanted}
             try:
@@ -115,7 +118,9 @@ class ArrowCsvReader:
                     pyarrow.csv.ConvertOptions(
                         column_types=types,
                         include_columns=list(types) or names[:1],
-                        null_values=self._nulls,
+                        null_values=nulls,
+                        true_values=[],
+                        false_values=[],
                         decimal_point=self._table.decimal or ".",
                         check_utf8=False,
                     ),

@@ -28,6 +28,7 @@ from gradfit.options import WHITESPACE, ReadOptions
 PIECE = 2 << 20  # bytes. Below this, importing Arrow takes longer than parsing without it.
 _LONG_FILE, _ROOM_FOR_LONG_PIECES = 64 * MB, 4000 * MB
 _HEAD, _SAMPLE_ROWS = 1 << 18, 2000
+_VERY_WIDE = 2000  # columns
 _JSON = re.compile(rb'[\s\[]*\{\s*"[^"\n]*"\s*:')
 _MARK_AND_DIGIT = re.compile(rb"[.,]\d")
 _FRACTION_CELL = re.compile(rb'[;\n][ "]*+([-+]?\d*+[.,]\d++)[ "]*+(?=[;\n])')
@@ -115,7 +116,9 @@ class DelimitedTable(LaidOutTable):
         from gradfit.data.readers.arrow_csv import ArrowCsvReader
 
         reader = ArrowCsvReader(self, self._sep, self._sample, request)
-        return ordered_map(lambda piece: (*piece, reader.parse(piece[0])), _marking_the_last(chain(opening, texts)))
+        # Each column of a parsed piece takes a few kB, so where memory is short, wide pieces aren't parsed ahead.
+        run = map if request.values and len(request.columns) > _VERY_WIDE else ordered_map
+        return run(lambda piece: (*piece, reader.parse(piece[0])), _marking_the_last(chain(opening, texts)))
 
     def _last_rows(self, data: bytes) -> list[list[str]]:
         lines = data[-_HEAD:].decode(errors="ignore").split("\n")[len(data) > _HEAD :]

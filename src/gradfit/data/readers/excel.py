@@ -113,6 +113,7 @@ class ExcelTable(LaidOutTable):
             if last:
                 self.ends_irregularly([row for row in rows if any(row)][-TAIL_ROWS:], first)
             batch = self.batch_of(rows, range(line, line + len(rows)), first, request, last)
+            batch.from_workbook = True
             yield batch
             if last:
                 return

@@ -108,8 +108,8 @@ class File:
         except UnicodeError:
             raise InputError(
                 f"{self.origin} is not {shown(self._encoding) if self._encoding else 'UTF-8'} text, Parquet or a "
-                f"workbook. If it is text, name its encoding with {option('encoding')}, "
-                "such as cp1252, gbk, big5 or utf-16."
+                f"workbook. If it is text, name its encoding: {option('encoding', 'gbk')} for GBK, which Excel writes "
+                "in Chinese Windows, or cp1252, big5 or utf-16."
             ) from None
         except (OSError, EOFError, zlib.error, import_module("lzma").LZMAError) as error:
             raise InputError(f"Can't read {self.origin}: {getattr(error, 'strerror', None) or error}.") from None

@@ -15,8 +15,6 @@ from gradfit.errors import InputError, WarningNote
 from gradfit.options import ReadOptions
 from gradfit.output.wording import counted, option, shown
 
-__all__ = ["TAIL_ROWS", "Hints", "LaidOutTable"]
-
 TAIL_ROWS = 64  # in which footnotes and closing totals are sought
 _MOST_LABEL_COLUMNS, _MOST_SUMMED_COLUMNS = 5, 50
 

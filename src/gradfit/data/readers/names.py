@@ -7,9 +7,9 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any
 
-from gradfit.data.options import several
 from gradfit.data.types.spellings import loose, tidy
 from gradfit.errors import InputError
+from gradfit.options import several
 from gradfit.output.wording import listed, option, shown
 
 MAX_COLUMNS = 200_000

@@ -4,6 +4,8 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import chain
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow
@@ -21,7 +23,10 @@ from gradfit.errors import InputError
 from gradfit.output.wording import named, option
 
 _BATCH_BYTES = 1 << 22
-_LEAST_ROWS = 256  # each column of a batch has a fixed cost
+_LEAST_ROWS = 128  # each column of a batch has a fixed cost
+_PAGE_BYTES, _READER_BYTES = 1 << 20, 1 << 13  # what reading one column of a Parquet file holds: a page, and its state
+_OPEN_BYTES, _OPEN_BYTES_UNLIMITED = 1 << 25, 1 << 30  # for all the columns that are read at once
+Part: TypeAlias = pyarrow.RecordBatch | pyarrow.Table
 
 
 class RecordBatchTable(Table):
@@ -39,14 +44,14 @@ class RecordBatchTable(Table):
             self.notes = (f"Left out the saved index, {named(labels)}. To use it, put it in {option('features')}.",)
 
     @abstractmethod
-    def _record_batches(self, fields: list[str]) -> Iterator[pyarrow.RecordBatch | pyarrow.Table]:
+    def _record_batches(self, fields: list[str], request: Request) -> Iterator[Part]:
         """At least one, with at least these fields."""
 
     def batches(self, request: Request) -> Iterator[Batch]:
         stored, values = len(self._fields), list(self._constants.values())
         fields = [self._fields[at] for at in sorted({*request.columns.values(), *request.kept.values()}) if at < stored]
         first = 0
-        for part in self._record_batches(fields or self._fields[:1]):
+        for part in self._record_batches(fields or self._fields[:1], request):
             batch, zeros = Batch(self.origin, first, part.num_rows, {}), np.zeros(part.num_rows, np.int32)
             for name, at in request.columns.items():
                 cells = (
@@ -79,13 +84,44 @@ class ParquetTable(RecordBatchTable):
             except pyarrow.ArrowException as error:
                 raise InputError(f"{self.origin} is not a readable Parquet file: {error}") from None
 
-    def _record_batches(self, fields: list[str]) -> Iterator[pyarrow.RecordBatch | pyarrow.Table]:
+    def _record_batches(self, fields: list[str], request: Request) -> Iterator[Part]:
         with self._opened() as parquet:
             if not parquet.metadata.num_rows:
                 yield parquet.schema_arrow.empty_table()
                 return
             size = max(_LEAST_ROWS, _BATCH_BYTES // (8 * max(len(fields), 4) + _text_bytes(parquet, fields)))
-            yield from parquet.iter_batches(size, columns=fields, use_threads=False)
+            column_bytes = _READER_BYTES + min(_PAGE_BYTES, 8 * parquet.metadata.row_group(0).num_rows)
+            at_once = (_OPEN_BYTES if request.values else _OPEN_BYTES_UNLIMITED) // column_bytes
+            # Many narrow strips would cost more than they save.
+            if len(fields) <= 2 * at_once:
+                yield from parquet.iter_batches(size, columns=fields, use_threads=False)
+                return
+            strips = [fields[start : start + at_once] for start in range(0, len(fields), at_once)]
+            for group in range(parquet.metadata.num_row_groups):
+                yield from _read_in_strips(parquet, group, strips, size)
+
+
+def _read_in_strips(
+    parquet: pyarrow.parquet.ParquetFile, group: int, strips: list[list[str]], size: int
+) -> Iterator[pyarrow.Table]:
+    """A row group that is too wide to have a page of every column in memory. A temporary file turns it into rows."""
+    with temporary_file() as copy:
+        starts = []
+        for strip in strips:
+            starts.append(copy.tell())
+            parts = parquet.iter_batches(size, [group], strip, use_threads=False)
+            if (first := next(parts, None)) is None:
+                return
+            with pyarrow.ipc.new_stream(copy, first.schema) as writer:
+                for part in chain([first], parts):
+                    with writing_to_disk():
+                        writer.write_batch(part)
+        cursors = [shared_reader(copy) for _ in strips]
+        for cursor, start in zip(cursors, starts, strict=True):
+            cursor.seek(start)
+        names = [name for strip in strips for name in strip]
+        for parts in zip(*map(pyarrow.ipc.open_stream, cursors), strict=True):
+            yield pyarrow.table([column for part in parts for column in part.columns], names)
 
 
 def _text_bytes(parquet: pyarrow.parquet.ParquetFile, fields: list[str]) -> int:
@@ -132,7 +168,7 @@ class StreamTable(RecordBatchTable):
         with writing_to_disk():
             self._copy.flush()
 
-    def _record_batches(self, fields: list[str]) -> Iterator[pyarrow.RecordBatch | pyarrow.Table]:
+    def _record_batches(self, fields: list[str], request: Request) -> Iterator[Part]:
         reader = pyarrow.ipc.open_stream(shared_reader(self._copy))
         yield next(iter(reader), None) or reader.schema.empty_table()
         yield from reader

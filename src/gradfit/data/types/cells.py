@@ -43,7 +43,7 @@ class Cells:
         if self.as_written:
             return self.as_written().distinct()
         if self.numbers is not None:
-            values, codes = np.unique(self.numbers, return_inverse=True)
+            values, codes = _unique(self.numbers)
             return [_spelled(value, self.declared) for value in values], codes
         if self.codes is not None:
             return self.texts, self.codes
@@ -56,6 +56,17 @@ class Cells:
         if self.numbers is not None:
             return _spelled(self.numbers[row], self.declared)
         return self.texts[row if self.codes is None else self.codes[row]].strip()
+
+
+def _unique(numbers: Array) -> tuple[Array, Array]:
+    """As ``np.unique`` with its inverse. Integers in a short range are counted, which is quicker than sorting."""
+    if numbers.dtype.kind == "i" and len(numbers):
+        low = int(numbers.min())
+        if int(numbers.max()) - low <= len(numbers):
+            offsets = np.subtract(numbers, low, dtype=np.intp)
+            present = np.bincount(offsets) > 0
+            return np.flatnonzero(present) + low, (np.cumsum(present) - 1)[offsets]
+    return np.unique(numbers, return_inverse=True)
 
 
 def _spelled(value: Any, kind: Kind | None) -> str:
@@ -90,6 +101,7 @@ class Batch:
     first:   how many of the table's rows come before it.
     lines:   each row's line in the file, where that is known.
     blank:   marks the rows that are no observations: those of bare separators, and those that were left out.
+    notes:   what the reader has to say of the table.
     left_out: for each reason to leave rows out, how many there were and where the first one is.
     written: for each kept column, an Arrow array of its cells as they stand.
     matrix:  gives several number columns as one array, or None unless that is quicker than joining them.
@@ -105,6 +117,7 @@ class Batch:
     matrix: Callable[[Sequence[str]], Array | None] | None = None
     left_out: dict[Omission, tuple[int, str]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    from_workbook: bool = False
 
     @property
     def end(self) -> int:

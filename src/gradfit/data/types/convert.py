@@ -17,6 +17,7 @@ from gradfit.errors import InputError
 from gradfit.output.wording import option, shown
 
 _WHOLE = re.compile(r"(-?\d+)[.,](?:00?|0{4,})")  # three zeros may be thousands
+_PLAIN = Style()
 _NOUNS = {"number": "a number", "boolean": "true or false", "date": "a date", "time": "a time of day"}
 _PATTERNS = {"dmy": "%d{0}%m{0}{1}", "mdy": "%m{0}%d{0}{1}", "ymd": "{1}{0}%m{0}%d"}
 
@@ -45,6 +46,7 @@ class Converter:
     styles: dict[str, Style] = field(default_factory=dict, init=False)
     short_years: dict[str, dict[int, int]] = field(default_factory=dict, init=False)
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict, init=False)
+    _final_styles: set[str] = field(default_factory=set, init=False)
 
     @property
     def training(self) -> bool:
@@ -67,6 +69,9 @@ class Converter:
             values = self._parsed(batch, name, kind, drop)
         if kind == "number":
             values = self.markers.blanked(values)
+            if batch.from_workbook and self._usual_style(name).suffix == "%" and "%" not in "".join(cells.texts):
+                reason = "may be a fraction that the sheet shows as a percentage, but the model takes 5% as 5"
+                refuse(batch, name, np.abs(values) > 0, f"{reason}. Save the sheet as CSV")
         values = values.astype(np.float64, copy=False)
         # The extremes show any gap or infinity as quickly as a test for those would.
         packed = np.ascontiguousarray(values)
@@ -107,9 +112,9 @@ class Converter:
                 return days[codes]
         texts = [text.strip() for text in texts]
         parse = self._parser(batch, name, kind, texts)
-        styled = name in self.styles
+        style = self.styles.get(name)
         values = [math.nan if text in self.markers else parse(text) for text in texts]
-        if not styled and name in self.styles:  # the cells above the one that showed the style must have it too
+        if style != self.styles.get(name):  # the cells above the one that showed the style must have it too
             values = [math.nan if text in self.markers else parse(text) for text in texts]
         if None in values:
             odd = np.array([value is None for value in values])[codes]
@@ -146,32 +151,41 @@ class Converter:
         return lambda text: parse(text, full_year)
 
     def _number_parser(self, name: str, texts: Sequence[str], decimal: str) -> Callable[[str], float | None]:
-        usual = Style.parse((self.usual_styles or {}).get(name, ""))
+        usual = self._usual_style(name)
 
-        def parse(text: str) -> float | None:
-            if name not in self.styles:
-                if (value := parse_number(text, decimal)) is not None:
-                    return value
-                if not style_of(text):
-                    return None
-                self.styles[name] = self._find_style(name, texts, usual.decimal_mark(decimal))
-            style = self.styles[name]
+        def read(text: str) -> float | None:
+            style = self.styles.get(name, _PLAIN)
             if self.training:
                 return style.read(text, decimal) if any(style) else parse_number(text, decimal)
             # New rows may leave the unit out, or name the currency. Another unit would be another scale.
-            value, own = read_styled(text, usual.decimal_mark(decimal)) or (None, Style())
+            value, own = read_styled(text, usual.decimal_mark(decimal)) or (None, _PLAIN)
             known_unit = own.unit == usual.unit or (not usual.has_unit and own.is_money and own.unit == style.unit)
             return value if (known_unit or not own.has_unit) and own.group in ("", usual.group, style.group) else None
 
+        def parse(text: str) -> float | None:
+            value = read(text)
+            if value is None and name not in self._final_styles and style_of(text):
+                self._find_style(name, texts, usual.decimal_mark(decimal))
+                return read(text)
+            return value
+
         return parse
 
-    def _find_style(self, name: str, texts: Sequence[str], decimal: str) -> Style:
-        if name not in self.ranges:
+    def _find_style(self, name: str, texts: Sequence[str], decimal: str) -> None:
+        """From the first batch if that shows a style, and otherwise from the whole column."""
+        if name not in self.ranges and name not in self.styles:
             style = find_style(((text, decimal) for text in texts if text not in self.markers), unanimous=False)
             if any(style):
-                return style
-        # The earlier batches were taken as plain numbers, so they must agree with any style that is found now.
-        return find_style(self._all_texts(name), unanimous=True)
+                self.styles[name] = style
+                return
+        # Batches that were read already have fixed the unit, so that only a thousands separator can still be new.
+        known = self.styles.get(name)
+        found = find_style(self._all_texts(name), unanimous=known is None)
+        self.styles[name] = found if known is None else known._replace(group=known.group or found.group)
+        self._final_styles.add(name)
+
+    def _usual_style(self, name: str) -> Style:
+        return Style.parse((self.usual_styles or {}).get(name, ""))
 
     def _find_years(self, name: str, parse: Callable[[str, dates.FullYear], float | None]) -> dict[int, int]:
         years: set[int] = set()
@@ -214,6 +228,7 @@ class Converter:
     def _fault(self, text: str, kind: Kind, decimal: str, name: str) -> str:
         """What is wrong with a cell that can't be read, and what to do about it."""
         marks = [mark for mark in ".," if kind == "number" and read_styled(text, mark)]
+        style = self.styles.get(name, _PLAIN) if self.training else self._usual_style(name)
         if marks and not decimal and not read_styled(text, ""):
             return (
                 f"{shown(text)} is ambiguous, as its mark may start a fraction or separate thousands. "
@@ -223,7 +238,7 @@ class Converter:
             remedy = f"The file was read with {decimal!r} as its decimal mark: correct it, or pass {option('decimal')}."
         elif hidden := [char for char in text if not char.isprintable() and not char.isspace()]:
             remedy = f"It holds an invisible character, U+{ord(hidden[0]):04X}, as damaged files do. Type it in again."
-        elif marks and (any(style := self._style(name)) or is_formatted_number(text)):
+        elif marks and (any(style) or is_formatted_number(text)):
             others = "The column's other cells are" if self.training else "In training, the column was"
             written = f"written like {shown(style)}" if any(style) else "written as plain numbers"
             remedy = f"{others} {written}. Write them all in one style, with one unit."
@@ -240,9 +255,6 @@ class Converter:
                 f"to leave it out, with {option('exclude')}."
             )
         return f"{shown(text)} is not {_NOUNS[kind]}. {remedy}"
-
-    def _style(self, name: str) -> Style:
-        return self.styles.get(name, Style()) if self.training else Style.parse((self.usual_styles or {}).get(name, ""))
 
     def _or_missing(self) -> str:
         return f", or {'empty the cell' if self.predicting else 'pass it to ' + option('na')} if it means missing"

@@ -72,8 +72,3 @@ def parse_plain_numbers(texts: Sequence[str], decimal: str) -> Array | None:
 def has_leading_zeros(texts: Sequence[str]) -> bool:
     """Whether any is like 007."""
     return _PADDED.search("\n".join(("", *texts, ""))) is not None
-
-
-def is_dressed_number(text: str) -> bool:
-    """Whether it has a thousands separator or the like."""
-    return re.fullmatch(r"[-+]?\d{1,3}(,\d{3})+(\.\d*)?", text) is not None

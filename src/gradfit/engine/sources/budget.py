@@ -34,7 +34,7 @@ class Budget:
     """The caller's limit for the whole process or, without one, what the system will let the process have."""
 
     def __init__(self, memory: str | float | None) -> None:
-        if _address_limit() < math.inf:  # Arrow's own allocator would reserve a gigabyte of addresses
+        if address_limit() < math.inf:  # Arrow's own allocator would reserve a gigabyte of addresses
             os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
         self.limit = None if memory is None else parse_size(memory)
         if self.limit is not None and self._room < _LEAST_SPARE:
@@ -62,7 +62,7 @@ class Budget:
             free = self.limit - usage.rss
         else:
             # Libraries and threads map far more than they touch, and an address limit counts all of it.
-            unmapped = (_address_limit() - usage.vms) / 2
+            unmapped = (address_limit() - usage.vms) / 2
             free = int(0.9 * min(psutil.virtual_memory().available, _cgroup_room(), unmapped))
         return free - _LIBRARIES
 
@@ -107,7 +107,8 @@ def _cgroup_room(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/
     return room
 
 
-def _address_limit() -> float:
+def address_limit() -> float:
+    """The most address space that the process may map, in bytes."""
     try:
         import resource
     except ImportError:  # Windows
