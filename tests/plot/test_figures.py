@@ -18,7 +18,7 @@ BEST, (SQUARES,) = np.linalg.lstsq(DESIGN, Y)[:2]
 @pytest.mark.parametrize(("against", "clock"), [("steps", "step"), ("passes", "passes"), ("seconds", "seconds")])
 def test_the_loss_curve_is_the_excess_over_the_optimum(against, clock):
     model = gradfit.fit(X, Y, optimizer=gradfit.GD(batch_size=10, epochs=4))
-    ax = plot.loss_curve(model, against=against).axes[0]
+    ax = plot.loss_curve(model, against=against, excess=True).axes[0]
     x, excess = plain_line(ax).T
     np.testing.assert_allclose(x, getattr(model.history, clock))
     np.testing.assert_allclose(
@@ -26,6 +26,54 @@ def test_the_loss_curve_is_the_excess_over_the_optimum(against, clock):
     )
     assert ax.get_yscale() == "log"
     assert against in ax.get_xlabel().lower()
+
+
+def test_the_loss_curve_is_the_plain_loss_with_the_test_loss():
+    rule = gradfit.GD(lr=0.1, epochs=30)
+    model = gradfit.fit(X[:100], Y[:100], test=(X[100:], Y[100:]), l2=0.1, optimizer=rule)
+    ax = plot.loss_curve(model).axes[0]
+    errors = (model.history.path @ DESIGN.T - Y) ** 2 / 2
+    penalty = 0.05 * (model.history.path[:, 1:] ** 2).sum(axis=1)
+    np.testing.assert_allclose(marked(ax, "o")[:, 1], errors[:, :100].mean(axis=1) + penalty)
+    np.testing.assert_allclose(plain_line(ax)[:, 1], errors[:, 100:].mean(axis=1))
+    assert (ax.get_yscale(), ax.get_ylabel()) == ("linear", "Loss")
+    assert "training loss + penalty\ntest loss" in words(ax)
+
+
+def test_the_shading_is_the_predicted_probability():
+    model = gradfit.fit(X[:, :2], Y > 0)
+    (image,) = plot.fit(model, cmap="gray").axes[0].images
+    left, right, bottom, top = image.get_extent()
+    shades = image.get_array()[[0, 0, -1, -1, 100], [0, -1, 0, -1, 100], 0]
+    points = [(left, bottom), (right, bottom), (left, top), (right, top), ((left + right) / 2, (bottom + top) / 2)]
+    np.testing.assert_allclose(shades, model.predict_proba(np.array(points))[:, 1], atol=0.02)
+
+
+@pytest.mark.parametrize("layout", [None, "constrained"])
+def test_legends_and_colour_bars_cover_nothing_on_the_users_axes(layout):
+    figure = Figure(figsize=(12, 9), layout=layout)
+    axes = figure.subplots(2, 2).ravel()
+    race = gradfit.compare(X[:, 0], Y, epochs=5)
+    plot.race(race, ax=axes[:2])
+    plot.fit(gradfit.fit(X[:, :2], Y > 0), ax=axes[2])
+    plot.surface(race, ax=axes[3])
+    figure.draw_without_rendering()
+    for ax in axes:
+        for box in [ax.get_legend().get_window_extent(), *(bar.get_tightbbox() for bar in ax.child_axes)]:
+            assert not box.overlaps(ax.bbox)
+            assert not any(box.overlaps(other.get_tightbbox()) for other in axes if other is not ax)
+            assert figure.bbox.contains(box.x0, box.y0) and figure.bbox.contains(box.x1, box.y1)
+
+
+def test_an_optimizer_keeps_its_colour():
+    def colours(optimizers):
+        ax = plot.loss_curve(gradfit.compare(X, Y, optimizers=optimizers, epochs=3)).axes[0]
+        return [line.get_color() for line in ax.get_legend().get_lines()]
+
+    alone = plot.surface(gradfit.fit(X, Y, optimizer="adam")).axes[0].lines[0].get_color()
+    assert colours(["adam", "sgd", "batch"]) == colours(["batch", "sgd", "adam"])[::-1]
+    assert colours(["momentum", "adam"])[1] == alone
+    assert len(set(colours(None))) == 7
 
 
 def test_a_model_without_its_data_keeps_the_figures_that_need_none(adagrad, tmp_path):

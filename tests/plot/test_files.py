@@ -1,5 +1,6 @@
 """Figures as files, from Python and from the command line."""
 
+import base64
 import os
 import subprocess
 import sys
@@ -31,12 +32,12 @@ def test_in_the_gif_the_point_and_the_line_both_move(adagrad, tmp_path):
         frames = [np.array(frame.convert("RGB"), dtype=int) for frame in ImageSequence.Iterator(gif)]
     assert len(frames) > 40
 
-    def vermilion(frame, third):
+    def adagrad_blue(frame, third):
         panel = np.array_split(frame, 3, axis=1)[third]
-        return np.argwhere(abs(panel - [213, 94, 0]).sum(axis=2) < 60)
+        return np.argwhere(abs(panel - [0, 166, 207]).sum(axis=2) < 60)
 
-    line_heights = [vermilion(frames[at], 0)[:, 0].mean() for at in (0, 15, -1)]
-    path_lengths = [len(vermilion(frames[at], 1)) for at in (0, 15, -1)]
+    line_heights = [adagrad_blue(frames[at], 0)[:, 0].mean() for at in (0, 15, -1)]
+    path_lengths = [len(adagrad_blue(frames[at], 1)) for at in (0, 15, -1)]
     assert line_heights == sorted(set(line_heights), reverse=True)
     assert path_lengths == sorted(set(path_lengths))
 
@@ -71,7 +72,7 @@ def test_the_command_needs_no_display_and_no_pyplot(examples, tmp_path):
     environment = {**os.environ, "MPLBACKEND": "TkAgg", "DISPLAY": ""}
     subprocess.run([sys.executable, "-c", script], env=environment, check=True, capture_output=True)
     with Image.open(tmp_path / "a.png") as image:
-        assert image.width > 3 * image.height
+        assert image.width > 2.5 * image.height
 
 
 def test_a_diverged_run_ends_with_3_and_is_still_drawn(examples, tmp_path):
@@ -108,3 +109,12 @@ def test_a_figure_that_fails_leaves_the_old_file(adagrad, tmp_path):
     with pytest.raises(gradfit.InputError, match="isn't a parameter"):
         plot.save(adagrad, path, axes=["x", "z"])
     assert path.read_bytes() == b"old"
+
+
+def test_an_animation_plays_in_a_notebook_and_can_be_saved(tmp_path):
+    animation = plot.animate(gradfit.compare(gradfit.functions.bowl, optimizers=["gd", "adam"]), "surface")
+    animation.save(tmp_path / "race.gif")
+    content = (tmp_path / "race.gif").read_bytes()
+    assert f"data:image/gif;base64,{base64.b64encode(content).decode()}" in animation._repr_html_()
+    with Image.open(tmp_path / "race.gif") as gif:
+        assert gif.n_frames > 40

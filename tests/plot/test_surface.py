@@ -126,6 +126,65 @@ def test_a_diverged_path_stays_readable(diverged):
     assert "diverged, out of view by step 3" in words(ax)
 
 
+def test_a_scaled_run_is_drawn_in_the_coordinates_that_it_descended(diabetes):
+    bmi, y = diabetes[0][:, 2], diabetes[1]
+    x, model = (bmi - bmi.mean()) / bmi.std(ddof=1), gradfit.fit(bmi, y, optimizer=gradfit.GD(lr=0.1))
+    ax = surface(model, arrows=True)
+    assert_contours_follow(ax, lambda b, w: np.mean((b + w * x - y) ** 2) / 2, rtol=0.01)
+    np.testing.assert_allclose(plain_line(ax)[1], [0.1 * y.mean(), 0.1 * np.mean(x * y)])
+    assert "scaled columns (mean 0, SD 1), as descended" in words(ax)
+    arrows = ax.collections[-1]
+    errors = arrows.X[:, None] + arrows.Y[:, None] * x - y
+    downhill = np.arctan2(-(errors * x).mean(axis=1), -errors.mean(axis=1))
+    np.testing.assert_allclose(np.arctan2(arrows.V, arrows.U), downhill, atol=1e-6)
+
+    for options in ({"units": "data"}, {"x_range": (-300, 100)}):
+        ax = surface(model, **options)
+        assert_contours_follow(ax, lambda b, w: np.mean((b + w * bmi - y) ** 2) / 2, rtol=0.02)
+        assert "data's units" in words(ax)
+
+
+def test_overshoots_along_one_line_are_drawn_apart():
+    ax = surface(gradfit.minimize(gradfit.functions.bowl, [1, 0], gradfit.GD(lr=1.05)))
+    steps = marked(ax, "o")
+    np.testing.assert_allclose(steps[:9, 0], (-1.1) ** np.arange(9))
+    assert in_view(ax, steps[:9]).all()
+    assert np.ptp(plain_line(ax)[:, 1]) > 1
+    assert "arcs" in words(ax)
+
+
+def test_a_function_is_drawn_flat_and_in_three_dimensions():
+    run = gradfit.minimize(lambda v: (v[0] - 1) ** 2 + 3 * (v[1] - v[0]) ** 2, [3, 0], gradfit.GD(lr=0.05))
+    ax = surface(run, cmap="viridis")
+    assert_contours_follow(ax, lambda x, y: (x - 1) ** 2 + 3 * (y - x) ** 2, rtol=0.06)
+    np.testing.assert_allclose(plain_line(ax), run.history.path)
+    path = np.transpose(plot.surface3d(run).axes[0].lines[1].get_data_3d())
+    np.testing.assert_allclose(path, np.column_stack([run.history.path, run.history.objective]))
+
+
+def test_the_three_dimensional_path_lies_at_the_height_of_its_loss():
+    model = gradfit.fit(X[:, 0], Y > 0, optimizer=gradfit.Momentum(lr=0.3, epochs=20))
+    np.testing.assert_allclose(plot.surface3d(model).axes[0].lines[1].get_data_3d()[2], model.history.objective)
+
+
+@pytest.mark.parametrize(
+    ("f", "start", "lr"),
+    [
+        (gradfit.functions.saddle, [1, 0.01], 0.1),
+        (gradfit.functions.double_well, [2], 1),
+        (gradfit.functions.rosenbrock, [-1.2, 1], 0.1),
+        (lambda v: 3, [1, 2], 0.1),
+        (lambda v: v[0] - np.log(v[0]) + v[1] ** 2, [0.2, 2], 0.1),
+        (lambda v: v @ (np.arange(1, 6) * v), np.ones(5), 0.1),
+    ],
+)
+def test_awkward_functions_are_drawn_without_a_warning(f, start, lr):
+    run = gradfit.minimize(f, start, gradfit.GD(lr=lr, epochs=50))
+    for figure in (plot.overview(run), plot.surface3d(run)):
+        figure.draw_without_rendering()
+        assert all(np.isfinite([*ax.get_xlim(), *ax.get_ylim()]).all() for ax in figure.axes)
+
+
 def test_no_optimum_is_claimed_where_there_is_none():
     ax = surface(gradfit.fit(X[:, 0], X[:, 0] > 0))
     assert "no optimum exists" in words(ax)
@@ -133,9 +192,8 @@ def test_no_optimum_is_claimed_where_there_is_none():
 
 
 def test_one_parameter_gives_a_curve():
-    w, excess = plain_line(surface(gradfit.fit(X[:, 0], Y, intercept=False))).T
-    best = X[:, 0] @ Y / (X[:, 0] @ X[:, 0])
-    np.testing.assert_allclose(excess, np.mean(X[:, 0] ** 2) * (w - best) ** 2 / 2, atol=1e-12)
+    w, loss = plain_line(surface(gradfit.fit(X[:, 0], Y, intercept=False))).T
+    np.testing.assert_allclose(loss, np.mean((np.outer(w, X[:, 0]) - Y) ** 2, axis=1) / 2)
 
 
 @pytest.mark.parametrize("rows", [50, 40_000])
@@ -184,6 +242,8 @@ def test_streamed_rows_and_rows_on_a_gpu_give_the_same_figures(monkeypatch):
         ({"axes": ["intercept", "x0"]}, "held at 0: 'intercept'"),
         ({"x_range": (1, 0)}, "lower first"),
         ({"y_range": (0, np.inf)}, "finite"),
+        ({"cmap": "blurple"}, "colour map"),
+        ({"arrow": True}, "Did you mean 'arrows'"),
     ],
 )
 def test_bad_options_are_named(options, message):

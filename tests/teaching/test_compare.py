@@ -61,7 +61,7 @@ def test_a_diverged_racer_leaves_the_others_readable():
     race = gradfit.compare(X[:, 0], Y, optimizers=racers)
     surface, curves = plot.race(race).axes
     assert [result.status for result in race.results] == ["diverged", "unfinished", "converged"]
-    assert "_wild (diverged)" in words(curves)
+    assert "_wild, lr = 5 (diverged)" in words(curves)
     assert in_view(surface, race.runs["calm"].history.path).all()
     assert np.ptp(surface.get_ylim()) < 10
     assert curves.get_ylim()[1] < 1e6
@@ -73,6 +73,38 @@ def test_without_an_optimum_the_curves_still_share_their_base():
     assert [plain_line(curves)[0, 1], marked(curves, "o", 1)[0, 1]] == pytest.approx([np.log(2)] * 2, rel=0.005)
     assert (race.stable_rate, race.conditions["raw"]) == (np.inf, None)
     assert "stability" not in words(plot.rates(race).axes[1])
+
+
+def test_the_default_race_shows_what_each_method_is_known_for(diabetes):
+    bmi, y = diabetes[0][:, 0], diabetes[1]
+    race = gradfit.compare(bmi, y)
+    batch, stochastic, momentum = (race.runs[name] for name in ("Batch GD", "Stochastic GD", "Momentum"))
+
+    def intercepts(model):  # on the scaled column, where the optimum's is the mean of y
+        return model.history.path @ [1, bmi.mean()]
+
+    assert batch.status == momentum.status == "converged"
+    assert 30 < momentum.passes < batch.passes
+    assert intercepts(batch).max() < y.mean() < intercepts(momentum).max() / 1.1
+    assert stochastic.history.objective_at(np.array([442]))[0] < batch.history.objective[30]
+    assert intercepts(stochastic)[-2000:].std() > 1
+    assert "Momentum, lr = 0.03" in words(plot.race(race).axes[1])
+
+
+def test_a_race_on_a_function_with_a_custom_rule():
+    class Halved(gradfit.Rule):
+        def update(self, g, m, v, lr, t):
+            return -lr * g / 2, m, v
+
+    racers = [Halved(lr=0.02), gradfit.GD(lr=0.01), "Adam"]
+    race = gradfit.compare(lambda v: v[0] ** 2 + 25 * v[1] ** 2, [-4, 1], optimizers=racers)
+    assert [result.status for result in race.results] == ["converged"] * 3
+    np.testing.assert_allclose(race.runs["Halved"].history.path, race.runs["GD"].history.path, atol=1e-9)
+    assert race.stable_rate == pytest.approx(2 / 50, rel=1e-5)
+    assert [run.status == "diverged" for run in race.sweep.runs.values()] == [False] * 9 + [True] * 2
+    assert len(plot.overview(race).axes) == 4
+    models = gradfit.compare(X, Y, optimizers=racers[:2], epochs=9).runs
+    np.testing.assert_allclose(models["Halved"].history.path, models["Batch GD"].history.path)
 
 
 def test_racers_share_what_the_first_fit_chose():

@@ -17,14 +17,14 @@ _RACERS = "batch, sgd, minibatch, momentum, nesterov, adagrad, rmsprop, adam, de
 
 @options.command(
     options.DATA,
-    flag("--optimizers", "A,B", f"Who races, from: {_RACERS}."),
+    flag("--optimizers", "A,B", f"Who races, from: {_RACERS}.", options.half_width),
     *options.DESCENT,
     flag("--epochs", "N", "The most passes. Default: 500, or fewer on large tables.", int),
     switch("--sweep", "Also run batch descent at many learning rates."),
-    flag("--rates", "X,Y", "Sweep these learning rates."),
+    flag("--rates", "X,Y", "Sweep these learning rates.", options.half_width),
     options.JSON,
     flag("--plot", "FILE", "Draw the comparison: .png, .svg, .pdf, or .gif for the race."),
-    flag("--figure", "NAME", "Draw just one: race, surface, loss, rates or scaling."),
+    flag("--figure", "NAME", "Draw just one: race, surface, surface3d, loss, rates or scaling."),
     *options.VIEW,
     *options.COLUMNS,
     *options.MODEL,
@@ -47,7 +47,7 @@ def compare(optimizers: str | None, sweep: bool, rates: str | None, json: bool, 
             outcome = comparison.compare(
                 **arguments.fit_arguments(flags),
                 **arguments.descent_arguments(flags, ("start", "epochs", "lr", "scale")),
-                optimizers=optimizers and optimizers.lower(),
+                optimizers=optimizers,
                 rates=None if rates is None else _numbers(rates),
                 on_read=drawing.check_axes,
                 announce=lambda name: activity.update(f"Racing {name}"),
@@ -70,8 +70,9 @@ def _numbers(text: str) -> list[float]:
 
 def _as_json(outcome: "Comparison", swept: bool) -> str:
     from gradfit.output.strict_json import strict_json
+    from gradfit.plot.data.runs import one_model
 
-    model = next(iter(outcome.runs.values()))
+    model = one_model(next(iter(outcome.runs.values())))
     record: dict[str, Any] = {
         "loss": model.loss,
         "rows": model.rows,

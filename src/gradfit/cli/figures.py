@@ -22,12 +22,13 @@ class Drawing:
     def __init__(self, flags: Flags, comparing: bool = False) -> None:
         self._plot, self._report, self._axes = flags["plot"], flags["report"], flags["axes"]
         self._figure = flags["figure"] or "overview"
-        shaping = given(flags, ("axes", "x_range", "y_range", "against"))
+        shaping = given(flags, ("axes", "x_range", "y_range", "against", "units", "cmap"))
+        shaping |= {name: True for name in ("excess", "arrows") if flags[name]}
         if self._plot is None and flags["figure"] is not None:
             raise InputError("--figure chooses what --plot draws, so give --plot FILE too.")
         self._wanted = self._plot is not None or self._report is not None
         if shaping and not self._wanted:
-            raise InputError("--axes, --x-range, --y-range and --against shape a figure, so give --plot FILE too.")
+            raise InputError(f"--{next(iter(shaping)).replace('_', '-')} shapes a figure, so give --plot FILE too.")
         if self._wanted:
             from gradfit.plot.options import COMPARISON_FIGURES, MODEL_FIGURES, View, file_format
 
@@ -50,14 +51,15 @@ class Drawing:
             return
         from gradfit import plot
 
+        options = {name: value for name, value in vars(self._view).items() if value}
         with Activity("Drawing"):
             if self._plot is not None:
-                plot.save(model, self._plot, self._figure, **vars(self._view))
+                plot.save(model, self._plot, self._figure, **options)
             if self._report is not None:
-                plot.report(model, self._report, **vars(self._view))
+                plot.report(model, self._report, **options)
 
 
 def _two_names(text: str, names: Sequence[str]) -> list[str]:
     """A name may hold commas itself, so cut where the most halves are names."""
-    cuts = [[text[:at].strip(), text[at + 1 :].strip()] for at, letter in enumerate(text) if letter == ","]
+    cuts = [[text[:at].strip(), text[at + 1 :].strip()] for at, letter in enumerate(text) if letter in ",，、"]
     return max(cuts, key=lambda halves: sum(half in names for half in halves), default=[text])

@@ -1,4 +1,4 @@
-"""Figures of a fit or of a comparison. Each draws on ``ax`` if it is given, and returns the matplotlib figure."""
+"""Figures of a run or of a race. Each draws on ``ax`` if it is given, and returns the matplotlib figure."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 # Checking a file's name, or showing a model in a notebook, must not wait for matplotlib.
 _HOMES = {
     "figures.coefficients": ("coefficients",),
-    "figures.surface": ("surface",),
+    "figures.surface": ("surface", "surface3d"),
     "figures.loss_curve": ("loss_curve",),
-    "export.files": ("save",),
+    "export.files": ("animate", "save"),
     "figures.fit": ("fit",),
     "export.report": ("report",),
     "figures.scenes": ("overview",),
@@ -17,6 +17,7 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from gradfit.plot.export.files import animate as animate
     from gradfit.plot.export.files import save as save
     from gradfit.plot.export.report import report as report
     from gradfit.plot.figures.coefficients import coefficients as coefficients
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from gradfit.plot.figures.races import scaling as scaling
     from gradfit.plot.figures.scenes import overview as overview
     from gradfit.plot.figures.surface import surface as surface
+    from gradfit.plot.figures.surface import surface3d as surface3d
 
 
 def __getattr__(name: str) -> Any:

@@ -7,7 +7,7 @@ VERMILION, BLUE, GREEN, ORANGE = "#d55e00", "#0072b2", "#009e73", "#e69f00"
 PURPLE, SKY, YELLOW = "#cc79a7", "#56b4e9", "#f0e442"
 INK, GREY, FAINT = "#1c2430", "#66707d", "#e4e7eb"
 SERIES = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY)
-SURFACE = ("#5f7d99", "#a9c1d3", "#dde8ef", "#fbfcfd")  # from low to high; lightness alone carries the value
+SURFACE = ("#64778d", "#b0bdcb", "#e0e6ec", "#fbfcfd")  # from low to high; lightness alone carries the value
 
 OPTIMIZERS = {
     "batch": VERMILION,
@@ -15,7 +15,7 @@ OPTIMIZERS = {
     "minibatch": GREEN,
     "momentum": PURPLE,
     "nesterov": "#882255",
-    "adagrad": SKY,
+    "adagrad": "#00a6cf",
     "rmsprop": "#8a8a1f",
     "adam": BLUE,
     "custom": "#7a3fd1",

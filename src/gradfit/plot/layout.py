@@ -5,15 +5,18 @@ from __future__ import annotations
 import io
 import sys
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine, TightLayoutEngine
 
 from gradfit.errors import InputError
 
-PANEL = 5.8, 4.8  # inches
+PANEL = 5.8, 5.4  # inches
 
 
 class _Sheet(Figure):
@@ -26,9 +29,12 @@ class _Sheet(Figure):
 
 
 def new_figure(width: float, height: float, for_file: bool, layout: Any = "constrained") -> Figure:
-    """It belongs to pyplot where the caller uses pyplot, so that ``plt.show()`` shows it."""
-    make = _Sheet if for_file or "matplotlib.pyplot" not in sys.modules else sys.modules["matplotlib.pyplot"].figure
-    return make(figsize=(width, height), layout=layout, facecolor="white")
+    """It belongs to pyplot in a notebook, and where the caller uses pyplot, so that they show it."""
+    if for_file or not ("matplotlib.pyplot" in sys.modules or _is_inline()):
+        return _Sheet(figsize=(width, height), layout=layout, facecolor="white")
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=(width, height), layout=layout, facecolor="white")
 
 
 def new_row(count: int, height: float, for_file: bool) -> list[Axes]:
@@ -59,5 +65,45 @@ def _halves(ax: Axes) -> list[Axes]:
     return [ax, ax.figure.add_axes((left, bottom, width, 0.4 * height))]
 
 
+def in_three_dimensions(ax: Axes) -> Axes:
+    """These axes, or new ones in their place if they are flat."""
+    if ax.name == "3d":
+        return ax
+    figure, place, bounds = ax.figure, ax.get_subplotspec(), ax.get_position().bounds
+    ax.remove()
+    return figure.add_axes(bounds, projection="3d") if place is None else figure.add_subplot(place, projection="3d")
+
+
+def size_of(ax: Axes) -> tuple[float, float]:
+    """The width and height of the axes' place, in inches."""
+    box, whole = ax.get_position(original=True), ax.figure.bbox
+    return box.width * whole.width / ax.figure.dpi, box.height * whole.height / ax.figure.dpi
+
+
+def make_room(ax: Axes, right: float = 0.0, below: float = 0.0, above: float = 0.0) -> None:
+    """Shrink the axes by so many inches, unless an automatic layout will find the room."""
+    if isinstance(ax.figure.figure.get_layout_engine(), ConstrainedLayoutEngine | TightLayoutEngine):
+        return
+    left, bottom, width, height = ax.get_position(original=True).bounds
+    wide, high = size_of(ax)
+    narrower, lower, upper = np.minimum((right / wide, below / high, above / high), (0.45, 0.6, 0.3))
+    ax.set_position((left, bottom + lower * height, (1 - narrower) * width, (1 - lower - upper) * height))
+    ax.set_in_layout(True)  # so that a later tight_layout() still places them
+
+
 def figure_of(ax: Axes) -> Figure:
-    return ax.figure.figure  # the second step leaves a subfigure
+    """The figure to return. A notebook would show it twice: as the cell's result, and as one of pyplot's."""
+    figure = ax.figure.figure  # the second step leaves a subfigure
+    if figure.canvas.manager is not None and _is_inline():
+        vars(figure)["_ipython_display_"] = partial(_show_once, figure)
+    return figure
+
+
+def _is_inline() -> bool:
+    return "IPython" in sys.modules and "inline" in matplotlib.get_backend()
+
+
+def _show_once(figure: Figure) -> None:
+    del vars(figure)["_ipython_display_"]
+    sys.modules["matplotlib.pyplot"].close(figure)
+    sys.modules["IPython.display"].display(figure)

@@ -1,22 +1,27 @@
-"""What a user can choose about a figure, checked without loading matplotlib."""
+"""What a user can choose about a figure, checked before anything is drawn."""
 
 from __future__ import annotations
 
 import difflib
 import math
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gradfit.errors import InputError
+from gradfit.options import refuse_unknown
 from gradfit.output.wording import option
+
+if TYPE_CHECKING:
+    from gradfit.engine.arrays import Array
 
 FORMATS = ("png", "svg", "pdf", "gif")
 MOVING_FIGURES = ("overview", "fit", "surface", "loss", "race")
-MODEL_FIGURES = ("overview", "fit", "surface", "loss", "coefficients", "path", "validation")
-COMPARISON_FIGURES = ("overview", "race", "surface", "loss", "rates", "scaling")
+MODEL_FIGURES = ("overview", "fit", "surface", "surface3d", "loss", "coefficients", "path", "validation")
+COMPARISON_FIGURES = ("overview", "race", "surface", "surface3d", "loss", "rates", "scaling")
+RUN_FIGURES = ("overview", "surface", "surface3d", "loss")
 CLOCKS = ("steps", "passes", "seconds")
 
 Range = tuple[float, float]
@@ -24,18 +29,41 @@ Range = tuple[float, float]
 
 @dataclass(frozen=True)
 class View:
-    """The surface's two parameters and their ranges, and what the loss curve is drawn against. None leaves it open."""
+    """The options of ``plot.surface`` and ``plot.loss_curve``, which the other figures share. None leaves one open."""
 
     axes: Sequence[str] | None = None
     x_range: Range | None = None
     y_range: Range | None = None
     against: str | None = None
+    units: str | None = None
+    excess: bool | None = None
+    arrows: bool = False
+    cmap: Any = None
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any], figure: str) -> View:
+        refuse_unknown(options, [field.name for field in fields(cls)], figure)
+        return cls(**options)
+
+    def ranged(self, window: Array) -> Array:
+        """The window, (axes, 2), with the ranges that were asked for."""
+        for axis, given in enumerate((self.x_range, self.y_range)[: len(window)]):
+            if given is not None:
+                window[axis] = given
+        return window
 
     def __post_init__(self) -> None:
         if self.axes is not None and (isinstance(self.axes, str) or len(self.axes) != 2):
             raise InputError(f"axes must name two parameters, such as intercept and a column, not {self.axes!r}.")
         if self.against is not None:
             require_choice("against", self.against, CLOCKS)
+        if self.units is not None:
+            require_choice("units", self.units, ("scaled", "data"))
+        if self.cmap is not None:
+            from matplotlib import colormaps, colors
+
+            if not isinstance(self.cmap, colors.Colormap) and str(self.cmap) not in colormaps:
+                raise InputError(f"cmap must be a matplotlib colour map, such as viridis, not {self.cmap!r}.")
         for name in ("x_range", "y_range"):
             object.__setattr__(self, name, _checked_range(name, getattr(self, name)))
 

@@ -1,22 +1,25 @@
-"""Where to look at a loss_slice: the window, the mesh that covers it, and the contour levels."""
+"""Where to look at a surface: the window, the mesh that covers it, and the contour levels."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from gradfit.engine.arrays import Array
+from gradfit.errors import InputError
 from gradfit.plot.data.loss_slice import LossSlice
 from gradfit.plot.options import View
 
 NODES = 200
+_FUNCTION_NODES = 161  # each costs a call in Python
 _LEAST_NODES = 41
 _BUDGET = 8_000_000  # losses evaluated for one surface
 _DECADES = 7
-_SHAPE = np.array([1.1, 1.0])  # a panel's width and height
+SHAPE = np.array([1.1, 1.0])  # a panel's width and height
 _THINNEST = 12.0  # a valley's length over its width, beyond which true proportions would show only a line
 
 # equal: a unit is as long on both axes.   true:  the same, as far as the valley stays visible.
@@ -27,12 +30,14 @@ Proportions = Literal["equal", "true", "round", "loose", "free"]
 
 @dataclass(frozen=True, eq=False)
 class ContourGrid:
-    """``x``, ``y`` and ``excess`` are (NODES, NODES). ``levels`` rise by equal ratios."""
+    """``x``, ``y`` and ``excess`` are (nodes, nodes). ``excess`` and ``levels`` are measured from ``base``."""
 
     x: Array
     y: Array
     excess: Array
     levels: Array
+    label: str
+    base: float = 0.0
 
 
 def choose_window(loss_slice: LossSlice, points: Array, view: View, proportions: Proportions) -> Array:
@@ -49,18 +54,14 @@ def choose_window(loss_slice: LossSlice, points: Array, view: View, proportions:
     size = np.maximum(high - low, 1.4 * reach)
     if len(centre) == 2:
         size = _proportioned(size, steepness, abs(loss_slice.curvature[0, 1]) / steepness.prod(), proportions)
-    window = (low + high)[:, None] / 2 + size[:, None] * (-0.5, 0.5)
-    for axis, given in enumerate((view.x_range, view.y_range)[: len(window)]):
-        if given is not None:
-            window[axis] = given
-    return window
+    return view.ranged((low + high)[:, None] / 2 + size[:, None] * (-0.5, 0.5))
 
 
 def _proportioned(size: Array, steepness: Array, slant: float, proportions: Proportions) -> Array:
     """The window's size, widened along one axis so that the bowl has its right shape."""
 
     def evened(measure: Array) -> Array:
-        return (size * measure / _SHAPE).max() * _SHAPE / measure
+        return (size * measure / SHAPE).max() * SHAPE / measure
 
     if proportions == "loose":
         return np.maximum(size, 0.4 * size.max())
@@ -76,7 +77,7 @@ def _proportioned(size: Array, steepness: Array, slant: float, proportions: Prop
     return np.where(ratios > 1, evened(steepness / ratios.clip(max=_THINNEST)), size)
 
 
-def contour_grid(loss_slice: LossSlice, window: Array, ceiling: float = np.inf) -> ContourGrid:
+def contour_grid(loss_slice: LossSlice, window: Array, label: str, ceiling: float) -> ContourGrid:
     """The levels stop at about ``ceiling``, so that an exponential wall doesn't take them all."""
     fine = _mesh(loss_slice, window, NODES)
     nodes = int(np.clip(math.sqrt(_BUDGET / max(loss_slice.cost, 1)), _LEAST_NODES, NODES))
@@ -86,7 +87,29 @@ def contour_grid(loss_slice: LossSlice, window: Array, ceiling: float = np.inf) 
         unit = np.quantile(excess, 0.25) or 1e-300
         stretch = _cubic_interpolation(nodes, NODES)
         excess = unit * np.sinh((stretch @ np.arcsinh(np.sqrt(excess / unit)) @ stretch.T).clip(0, 300)) ** 2
-    return ContourGrid(fine[..., 0], fine[..., 1], excess, _levels(loss_slice, window, fine, excess, ceiling))
+    return ContourGrid(fine[..., 0], fine[..., 1], excess, _levels(loss_slice, window, fine, excess, ceiling), label)
+
+
+def even_grid(values: Callable[[Array], Array], window: Array, label: str) -> ContourGrid:
+    """For a function of any shape. Its levels rise by equal ratios if it has steep walls, and otherwise evenly."""
+    mesh = mesh_over(window, _FUNCTION_NODES)
+    heights = np.nan_to_num(values(mesh), nan=np.nan, posinf=np.nan, neginf=np.nan)
+    if np.isnan(heights).all():
+        raise InputError("The function isn't defined anywhere in this window.")
+    low, lowish, middle, high = np.nanquantile(heights, (0, 0.004, 0.5, 1))
+    base, span = float(0.0 if 0 <= low < 1e-3 * (high - low) else low), (high - low) or 1.0
+    if middle - low < 0.35 * span:
+        levels = _by_equal_ratios(max(lowish - base, span * 10.0**-_DECADES), (high - base) or span)
+    else:
+        step = 10.0 ** math.floor(math.log10(span / 10))
+        step *= max(factor for factor in (1, 2, 5) if 10 * factor * step <= 1.001 * span)
+        levels = step * np.arange(math.floor(low / step) + 1, (low + span) / step) - base
+    return ContourGrid(mesh[..., 0], mesh[..., 1], heights - base, levels, label, base)
+
+
+def mesh_over(window: Array, nodes: int) -> Array:
+    """(nodes, nodes, 2), evenly spaced."""
+    return np.stack(np.meshgrid(*np.linspace(window[:, 0], window[:, 1], nodes).T), axis=-1)
 
 
 def _mesh(loss_slice: LossSlice, window: Array, nodes: int) -> Array:
@@ -123,7 +146,7 @@ def _cubic_interpolation(known: int, wanted: int) -> Array:
 
 
 def _levels(loss_slice: LossSlice, window: Array, mesh: Array, excess: Array, ceiling: float) -> Array:
-    """From a small ring round the optimum up to the window's corners, at a whole number to each power of ten."""
+    """From a small ring round the optimum up to the window's corners."""
     size = window[:, 1] - window[:, 0]
     inside = (abs(mesh - window.mean(axis=1)) <= 0.501 * size).all(axis=-1)
     seen = excess[inside] if inside.any() else excess.ravel()
@@ -134,7 +157,12 @@ def _levels(loss_slice: LossSlice, window: Array, mesh: Array, excess: Array, ce
     # A ring thinner than a line would show only its own outline.
     thinnest = 0.5 * 0.004**2 * np.linalg.eigvalsh(loss_slice.curvature * np.outer(size, size))[-1]
     bottom = min(max(bottom, thinnest), max(top / 100, seen.min()))
-    low, high = math.log10(max(bottom, top * 10.0**-_DECADES)), math.log10(top)
+    return _by_equal_ratios(max(bottom, top * 10.0**-_DECADES), top)
+
+
+def _by_equal_ratios(bottom: float, top: float) -> Array:
+    """A whole number of levels to each power of ten."""
+    low, high = math.log10(bottom), math.log10(top)
     if high - low < 1:
         return np.geomspace(min(10**low, 0.999 * top), top, 12)
     per_decade = max(2, round(15 / (high - low)))

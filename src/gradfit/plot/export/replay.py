@@ -11,6 +11,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
 from gradfit.engine.arrays import Array
+from gradfit.model.result import Model
 from gradfit.plot import style
 from gradfit.plot.data.runs import between, readable_rows, spaced
 from gradfit.plot.figures.motion import Mover
@@ -34,7 +35,10 @@ def moments(scene: Scene, count: int = FRAMES) -> Array:
         return np.column_stack([np.interp(passes, each.passes, np.arange(len(each))) for each in histories])
     model = scene.runs[0]
     last = len(model.history) - 1
-    rows = spaced(last + 1 if model.training is None else min(last + 1, readable_rows(model) + 1), 200)
+    rows = spaced(
+        last + 1 if isinstance(model, Model) and model.training is None else min(last + 1, readable_rows(model) + 1),
+        200,
+    )
     progress = np.log1p(rows) / (np.log1p(rows[-1]) or 1.0)
     for mover in scene.movers:
         if mover.is_tip:
@@ -69,12 +73,14 @@ def clock_text(scene: Scene, positions: Array, objective: bool = False) -> str:
     histories = [model.history for model in scene.runs]
     if len(histories) > 1:
         passes = max(between(each.passes, position) for each, position in zip(histories, positions, strict=True))
+        if not isinstance(scene.runs[0], Model):
+            return f"step {passes:,.0f}"
         return f"{passes:,.{0 if passes >= 10 else 1}f} passes"
     history, row = histories[0], int(positions[0])
     text = f"step {history.step[row]:,} of {history.step[-1]:,}"
     known = history.known()
     if objective and len(found := known.objective[known.step == history.step[row]]):
-        text += f", objective {found[0]:.8g}"
+        text += f", loss {found[0]:.8g}"
     return text
 
 

@@ -8,31 +8,36 @@ from itertools import combinations
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.colors import Colormap, to_rgb
 from matplotlib.figure import Figure
 
 from gradfit.engine.arrays import Array
-from gradfit.engine.losses import LogLinkLoss, SquaredHinge
 from gradfit.model.result import Model
 from gradfit.plot import layout, style
+from gradfit.plot.colours import colour_of
+from gradfit.plot.data.contour_grid import mesh_over
 from gradfit.plot.data.runs import destination, one_model, training_of
 from gradfit.plot.data.samples import Sample, sample_of
 from gradfit.plot.figures.diagnostics import binned_means, draw_predictions, draw_ranking
 from gradfit.plot.figures.motion import Mover, follower
+from gradfit.plot.options import View
 from gradfit.plot.text import number, shown
 
 _DOTS = 2000
 _RANKED_ROWS = 40_000
 _MOST_CLASSES = 6
+_SHADE_NODES = 200
+_TWO_CLASSES = "#9cc8e2", "#ffffff", "#f0bf99"  # the first two classes' colours, light enough to show their dots
 
 
-def fit(model: Model, ax: Axes | Sequence[Axes] | None = None) -> Figure:
-    """The line over one column, or a classifier's boundary over two.
+def fit(model: Model, ax: Axes | Sequence[Axes] | None = None, *, cmap: Colormap | str | None = None) -> Figure:
+    """The line over one column, or a classifier's boundary over two, shaded by the probability in ``cmap``.
 
     With more columns there are two panels: predicted against actual and the residuals, or ROC and calibration.
     ``ax`` may then be a pair, and a single one is split.
     """
     panels = layout.axes_for(ax, panels_of(one_model(model)))
-    draw_fit(panels, model)
+    draw_fit(panels, model, cmap=View(cmap=cmap).cmap)
     return layout.figure_of(panels[0])
 
 
@@ -45,12 +50,14 @@ def panels_of(model: Model) -> int:
     return 1 if columns in (1, 2) and plain else 2
 
 
-def draw_fit(panels: Sequence[Axes], model: Model, replayed: bool = False) -> list[Mover]:
-    """A fit that will be ``replayed`` leaves room for where the line starts."""
+def draw_fit(
+    panels: Sequence[Axes], model: Model, replayed: bool = False, cmap: Colormap | str | None = None
+) -> list[Mover]:
+    """A fit that will be ``replayed`` leaves room for where the line starts, and has no shading."""
     regression, columns = model.classes is None, _varying(model)
     with np.errstate(all="ignore"):
         if len(panels) == 1 and len(columns) == 2:
-            return _draw_boundary(panels[0], sample_of(model, _DOTS), *columns)
+            return _draw_boundary(panels[0], sample_of(model, _DOTS), columns, not replayed, cmap)
         if len(panels) == 1 and regression:
             return _draw_line(panels[0], sample_of(model, _DOTS), columns[0], replayed)
         if len(panels) == 1:
@@ -70,13 +77,13 @@ def _draw_line(ax: Axes, sample: Sample, column: int, replayed: bool) -> list[Mo
     model, loss = sample.model, sample.model.loss_function
     x, y, offset = sample.column(column), sample.y, sample.block.offset
     name, target = shown(model.column_names[column]), shown(model.target)
-    log_link, y_label = isinstance(loss, LogLinkLoss), target
+    log_link, y_label = loss.has_log_link, target
     if offset is not None:
         y = y * np.exp(-offset) if log_link else y - offset
         y_label += " per unit of exposure" if model.exposure else " / exp(offset)" if log_link else " − offset"
-    ax.plot(x, y, **style.dots(len(x)))
+    ax.plot(x, y, **style.dots(len(x), style.GREY))
     ax.set_xlim(style.limits(x))
-    grid = np.linspace(*ax.get_xlim(), 121 if log_link else 3)
+    grid = np.linspace(*ax.get_xlim(), 121)
 
     def curve(parameters: Array) -> tuple[Array, Array]:
         return grid, loss.mean(parameters[0, 0] + parameters[0, 1 + column] * grid)
@@ -89,11 +96,13 @@ def _draw_line(ax: Axes, sample: Sample, column: int, replayed: bool) -> list[Mo
     movers, entries = _draw_curve(ax, sample, curve)
     intercept, slope = sample.parameters(sample.last_row)[0, [0, 1 + column]]
     if len(entries) > 1:
-        style.legend(ax, entries, "upper left" if destination(model)[0, 1 + column] >= 0 else "upper right")
+        style.legend(ax, entries)
     score = f"{number(slope)}·{name}"
     if model.has_intercept:
         score = f"{number(intercept)} {'−' if slope < 0 else '+'} {number(abs(slope))}·{name}"
-    formula = f"{'Ends at ' * replayed}{y_label} = {f'exp({score})' if log_link else score}"
+    if log_link or not np.allclose(loss.mean(np.arange(3.0)), np.arange(3.0)):
+        score = f"{'exp' if log_link else loss.name}({score})"
+    formula = f"{'Ends at ' * replayed}{y_label} = {score}"
     style.finish(ax, "Fit", style.joined(formula * (model.status != "diverged"), sample.caption), name, y_label)
     return movers
 
@@ -101,7 +110,7 @@ def _draw_line(ax: Axes, sample: Sample, column: int, replayed: bool) -> list[Mo
 def _draw_probabilities(ax: Axes, sample: Sample, column: int) -> list[Mover]:
     model, loss = sample.model, sample.model.loss_function
     x, classes = sample.column(column), model.classes or ()
-    hinge, binary = isinstance(loss, SquaredHinge), loss.outputs == 1
+    hinge, binary = not loss.gives_probabilities, loss.outputs == 1
     ax.set_xlim(style.limits(x))
     grid = np.linspace(*ax.get_xlim(), 200)
 
@@ -127,24 +136,42 @@ def _draw_probabilities(ax: Axes, sample: Sample, column: int) -> list[Mover]:
     ax.set_ylim((-1.6, 1.6) if hinge else (min(bands) - 0.06, 1.11))
     if not hinge:
         ax.set_yticks(np.linspace(0, 1, 5))
-    style.legend(ax, entries, "best")
+    style.legend(ax, entries)
     event = f"{shown(model.target)} = {shown(classes[1])}" if binary else f"each {shown(model.target)}"
     y_label = f"Score for {event}" if hinge else f"Probability of {event}"
     style.finish(ax, "Fit", sample.caption, shown(model.column_names[column]), y_label)
     return movers
 
 
-def _draw_boundary(ax: Axes, sample: Sample, first: int, second: int) -> list[Mover]:
-    model = sample.model
+def _draw_boundary(ax: Axes, sample: Sample, columns: Array, shaded: bool, cmap: Colormap | str | None) -> list[Mover]:
+    model, (first, second) = sample.model, columns
     x, y = sample.column(first), sample.column(second)
     entries = _draw_classes(ax, sample, x, y)
     window = np.array([style.limits(x), style.limits(y)])
+    if shaded and model.loss_function.gives_probabilities:
+        _shade(ax, model, sample.parameters(sample.last_row)[:, [0, 1 + first, 1 + second]], window, cmap)
     ax.set(xlim=window[0], ylim=window[1])
     movers, lines = _draw_curve(ax, sample, lambda at: _borders(at[:, [0, 1 + first, 1 + second]], window), style.INK)
-    style.legend(ax, entries + lines, style.emptiest_corner(np.column_stack([x, y]), window))
+    style.legend(ax, entries + lines)
     x_label, y_label = (shown(model.column_names[column]) for column in (first, second))
-    style.finish(ax, "Decision boundary", sample.caption, x_label, y_label)
+    style.finish(ax, "Decision boundary", sample.caption, x_label, y_label, grid=False)
     return movers
+
+
+def _shade(ax: Axes, model: Model, parameters: Array, window: Array, cmap: Colormap | str | None) -> None:
+    """Two classes share a colour map. With more, the likeliest class's colour is as strong as that class is sure."""
+    mesh, classes = mesh_over(window, _SHADE_NODES), model.classes or ()
+    chances = model.loss_function.probabilities(parameters[:, :1] + parameters[:, 1:] @ mesh.reshape(-1, 2).T)
+    if len(classes) == 2:
+        colour_map = style.colour_map(cmap, _TWO_CLASSES)
+        pixels = colour_map(chances[1])
+        style.colour_bar(ax, colour_map, (0, 1), f"Probability of {shown(model.target)} = {shown(classes[1])}")
+    else:
+        sureness = (chances.max(axis=0) - 1 / len(classes)) / (1 - 1 / len(classes))
+        hues = np.array([to_rgb(colour) for colour in style.SERIES])[chances.argmax(axis=0)]
+        pixels = 1 - 0.4 * np.nan_to_num(sureness).clip(0, 1)[:, None] * (1 - hues)
+    image = pixels.reshape(_SHADE_NODES, _SHADE_NODES, -1)
+    ax.imshow(image, origin="lower", extent=tuple(window.ravel()), aspect="auto", interpolation="bilinear", zorder=0)
 
 
 def _borders(parameters: Array, window: Array) -> tuple[Array, Array]:
@@ -182,13 +209,13 @@ def _draw_classes(ax: Axes, sample: Sample, x: Array, y: Array) -> list[tuple[Ar
 
 
 def _draw_curve(
-    ax: Axes, sample: Sample, curve: Callable[[Array], tuple[Array, Array]], colour: str = style.VERMILION
+    ax: Axes, sample: Sample, curve: Callable[[Array], tuple[Array, Array]], colour: str | None = None
 ) -> tuple[list[Mover], list[tuple[Artist, str]]]:
     """The fitted curve, with the optimum's beside it if the run ended somewhere else."""
     model = sample.model
-    line = ax.plot([], [], color=colour, lw=2.2, zorder=4)[0]
+    line = ax.plot([], [], color=colour or colour_of(model.optimizer), lw=2.2, zorder=4)[0]
     entries: list[tuple[Artist, str]] = [(line, "fit")]
     if model.status in ("unfinished", "diverged") and model.gap > 1e-4:
-        best = ax.plot(*curve(destination(model)), color=style.GREY, lw=1.3, ls="--", zorder=3)[0]
+        best = ax.plot(*curve(destination(model)), color=style.INK, lw=1.1, ls="--", zorder=3)[0]
         entries.append((best, "optimum"))
     return [follower(line, sample, curve)], entries

@@ -36,7 +36,7 @@ def penalty_path(model: Model, ax: Axes | None = None) -> Figure:
         entries.append((line, name if outputs == 1 else f"{name}, {shown((model.classes or ())[index // columns])}"))
     panel.axhline(0, color=style.INK, lw=0.8)
     panel.set_ylim(style.limits(np.append(path[:, order], 0.0)))
-    style.legend(panel, entries, "best")
+    style.legend(panel, entries)
     kept = int((model.parameters[:, 1:] != 0).sum())
     caption = style.joined(
         f"{kept:,} of {path.shape[1]:,} are nonzero in the chosen model" * (validation.penalty == "l1"),

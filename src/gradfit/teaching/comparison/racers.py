@@ -2,54 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 from gradfit.engine.objective.problem import Problem
-from gradfit.engine.rules import GD, RULES, Momentum, Rule
+from gradfit.engine.rules import Rule
 from gradfit.errors import InputError
+from gradfit.options import OPTIONS
 
-RACERS: dict[str, Rule | None] = {
-    "batch": GD(),
-    "sgd": GD(batch_size=1),
-    "minibatch": GD(batch_size=10),
-    "nesterov": Momentum(nesterov=True),
-    **{name: rule() for name, rule in RULES.items()},
-    "default": None,
-}
 LINE_UP = ("batch", "sgd", "minibatch", "momentum", "adagrad", "adam", "default")
+FUNCTION_LINE_UP = ("gd", "momentum", "adagrad", "rmsprop", "adam")
 _EPOCHS = (500, 200, 100, 50, 20, 10, 5, 3)
 _WORK = 100_000_000  # values that the slowest racer may touch; a few tenths of a second
 _MANY_SPARSE_COLUMNS = 1000
 
-Racer = str | Rule | None  # a key of RACERS, or an optimizer as `fit` takes it
+
+class Racer(NamedTuple):
+    """``rule`` is None for the default optimizer. One that was given ``by_name`` leaves its options to the race."""
+
+    rule: Rule | None
+    by_name: bool
 
 
-def line_up(optimizers: Any) -> dict[str, Racer]:
+def line_up(optimizers: Any, on_function: bool) -> dict[str, Racer]:
     """Each racer under a name of its own."""
-    if isinstance(optimizers, str):
-        optimizers = [name.strip() for name in optimizers.split(",")]
-    given = LINE_UP if optimizers is None else [optimizers] if isinstance(optimizers, Rule) else optimizers
-    racers = list(given.values() if isinstance(given, Mapping) else given)
-    if not racers:
+    if optimizers is None:
+        optimizers = FUNCTION_LINE_UP if on_function else LINE_UP
+    elif isinstance(optimizers, str):
+        optimizers = optimizers.split(",")
+    elif not isinstance(optimizers, Iterable):
+        optimizers = [optimizers]
+    given = list(optimizers.values() if isinstance(optimizers, Mapping) else optimizers)
+    if not given:
         raise InputError("optimizers is empty, so there is nothing to race.")
-    for racer in racers:
-        if not (racer is None or isinstance(racer, Rule) or (isinstance(racer, str) and racer in RACERS)):
-            raise InputError(f"Unknown optimizer {racer!r}. Choose from: {', '.join(RACERS)}.")
-    if isinstance(given, Mapping):
-        return dict(zip(map(str, given), racers, strict=True))
-    rules = [RACERS[racer] if isinstance(racer, str) else racer for racer in racers]
-    names = [rule_name(rule) for rule in rules]
+    racers = [Racer(OPTIONS["optimizer"].checked("optimizer", each), isinstance(each, str | type)) for each in given]
+    if isinstance(optimizers, Mapping):
+        return dict(zip(map(str, optimizers), racers, strict=True))
+    names = [rule.label.removeprefix("Batch " * on_function) if rule else "Default" for rule, _ in racers]
     names = [
         f"{name}, lr {rule.lr}" if rule and names.count(name) > 1 else name
-        for name, rule in zip(names, rules, strict=True)
+        for name, (rule, _) in zip(names, racers, strict=True)
     ]
     names = [f"{name} #{place}" if names.count(name) > 1 else name for place, name in enumerate(names, 1)]
     return dict(zip(names, racers, strict=True))
-
-
-def rule_name(rule: Rule | None) -> str:
-    return "Default" if rule is None else rule.label
 
 
 def suited_options(problem: Problem, given: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
