@@ -74,6 +74,7 @@ def test_names_that_courses_use_are_understood():
     for optimizer in ("GD", " gd", gradfit.GD):
         assert type(gradfit.fit(X, Y, optimizer=optimizer).optimizer) is gradfit.GD
     assert gradfit.fit(X, Y, optimizer="Default", intercept=np.True_).optimizer is None
+    assert gradfit.fit(X, Y, optimizer="gd", seed=3).optimizer.seed == 3
     assert gradfit.fit(X, Y > 0, loss="MSE").loss == "squared"
     assert gradfit.fit(X, Y > 0, loss="cross_entropy").loss == "logistic"
     assert gradfit.fit(X, np.digitize(Y, [-1, 1]), loss="cross-entropy").loss == "softmax"

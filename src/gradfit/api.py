@@ -104,15 +104,5 @@ fit.__doc__ = (fit.__doc__ or "") + "\n    ".join(f"{name}: {declared.help}" for
 def fit_by_name(given: Mapping[str, Any], on_read: Callable[[Dataset], object] | None = None) -> Model:
     """``fit`` without the warning. ``on_read`` may refuse the dataset before it is fitted."""
     settings = Settings.of(given)
-    reading = {name: value for name, value in given.items() if name not in Settings.declared}
-    with open_dataset(
-        **settings.with_split_columns(reading),
-        loss=settings.loss,
-        intercept=settings.intercept,
-        l1=settings.l1,
-        l2=settings.l2,
-        seed=settings.seed,
-        batch_size=settings.optimizer.batch_size if settings.optimizer else None,
-        on_read=on_read,
-    ) as dataset:
+    with open_dataset(**settings.for_reading(given), on_read=on_read) as dataset:
         return solve(dataset, settings)

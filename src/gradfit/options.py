@@ -12,7 +12,7 @@ import codecs
 import math
 import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from itertools import islice
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, TextIO
@@ -198,6 +198,11 @@ _STRENGTH = Kind(
     list,
     _lowered,
 )
+
+
+def checked_switch(name: str, value: Any) -> bool:
+    """For True-or-False arguments outside ``fit``, where "no" must not pass for True."""
+    return bool(Option(_SWITCH, "", False).checked(name, value))
 
 
 class OptionGroup:
@@ -388,6 +393,14 @@ class Settings(OptionGroup):
     start: Array | None = None
     known: Solution | None = None
 
+    def __post_init__(self) -> None:
+        given = self.optimizer
+        super().__post_init__()
+        if (
+            self.optimizer is not None and self.optimizer is not given
+        ):  # it was only named, so it has no seed of its own
+            vars(self)["optimizer"] = replace(self.optimizer, seed=self.seed)
+
     @property
     def automatic(self) -> list[Any]:
         """Each "auto" or ``Auto`` among the penalties, which may be given by term."""
@@ -395,6 +408,14 @@ class Settings(OptionGroup):
 
         parts = (each.values() if isinstance(each, Mapping) else [each] for each in (self.l1, self.l2))
         return [strength for part in parts for strength in part if is_auto(strength)]
+
+    def for_reading(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The arguments of ``open_dataset``: the given options about the data, and the settings that it needs."""
+        return {
+            **self.with_split_columns({name: value for name, value in given.items() if name not in self.declared}),
+            **{name: getattr(self, name) for name in ("loss", "intercept", "l1", "l2", "seed")},
+            "batch_size": self.optimizer.batch_size if self.optimizer else None,
+        }
 
     def with_split_columns(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The options for reading, with the ``groups`` or ``time`` of an ``Auto``, which the rows must carry."""

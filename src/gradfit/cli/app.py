@@ -12,6 +12,7 @@ import click
 from gradfit import __version__
 from gradfit.cli.anova import anova
 from gradfit.cli.compare import compare
+from gradfit.cli.explore import explore
 from gradfit.cli.export import export
 from gradfit.cli.fit import fit
 from gradfit.cli.predict import predict
@@ -23,7 +24,7 @@ _CLOSED_PIPE = 141  # what a shell reports for a program that SIGPIPE ended
 
 
 @click.group(
-    commands=[fit, predict, compare, anova, export],
+    commands=[fit, predict, compare, explore, anova, export],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, message="gradfit %(version)s")

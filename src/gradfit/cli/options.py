@@ -10,6 +10,26 @@ import click
 
 from gradfit.options import OPTIONS, ReadOptions, Roles
 
+_headings: dict[click.Parameter, str] = {}
+
+
+class _Command(click.Command):
+    """Its help lists the flags under headings."""
+
+    def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(context):
+            if record := parameter.get_help_record(context):
+                sections.setdefault(_headings.get(parameter, "Options"), []).append(record)
+        for heading, records in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(records, col_max=26)
+
+
+def under(heading: str, *flags: click.Option) -> list[click.Option]:
+    _headings.update(dict.fromkeys(flags, heading))
+    return list(flags)
+
 
 def flag(names: str, metavar: str, text: str, kind: Any = str, multiple: bool = False) -> click.Option:
     return click.Option(names.split(), metavar=metavar, help=text, type=kind, multiple=multiple)
@@ -51,9 +71,10 @@ def _declared(name: str) -> click.Option:
 
 
 DATA = click.Argument(["data"], nargs=-1, required=True)
-COLUMNS = declared(*Roles.declared, "positive")
-SPELLING = declared(*ReadOptions.declared)
-MODEL = [
+COLUMNS = under("Columns", *declared(*Roles.declared, "positive"))
+SPELLING = under("Reading a file", *declared(*ReadOptions.declared))
+MODEL = under(
+    "The model",
     *declared("loss"),
     flag("--threshold", "X", "Huber's threshold, in the target's units. Default: from the residuals.", float),
     flag("--power", "X", "Tweedie's power, between 1 and 2. Default: 1.5.", float),
@@ -63,16 +84,18 @@ MODEL = [
     flag("--strengths", "X,Y", "The strengths that an automatic penalty tries. Default: set from the data.", numbers),
     flag("--rule", "min|1se", "1se takes the strongest penalty within a standard error of the best. Default: min."),
     *declared("intercept", "tol", "seed"),
-]
+)
 
-DESCENT = [
+DESCENT = under(
+    "Textbook optimizers",
     flag("--lr", "X|auto", "The learning rate. Default: auto, set from the curvature."),
     flag("--start", "B,W,...", "The intercept and coefficients to start from, or random. Default: 0.", half_width),
     switch("--scale/--no-scale", "Descend on standardised columns. Default: yes."),
-]
+)
 
 JSON = switch("--json", "Print one JSON object and nothing else.")
-VIEW = [
+VIEW = under(
+    "Figures",
     flag("--report", "FILE", "Write an offline HTML report."),
     flag("--axes", "A,B", "The two parameters that the surface shows."),
     flag("--x-range", "LO,HI", "The surface's horizontal range.", half_width),
@@ -82,12 +105,12 @@ VIEW = [
     switch("--excess", "Draw the loss above the optimum, on a log axis."),
     switch("--arrows", "Draw the direction of steepest descent on the surface."),
     flag("--cmap", "NAME", "A matplotlib colour map for the surface."),
-]
+)
 
-MACHINE = declared("threads", "memory", "device", "scheduler")
+MACHINE = under("The machine", *declared("threads", "memory", "device", "scheduler"))
 
 
 def command(*flags: click.Parameter) -> Any:
     """Makes a command of a function that takes the flags as keywords."""
     data = "DATA is CSV, TSV, Parquet, Excel or LIBSVM files, a glob, or - for standard input."
-    return click.command(params=list(flags), no_args_is_help=True, epilog=data)
+    return click.command(cls=_Command, params=list(flags), no_args_is_help=True, epilog=data if DATA in flags else None)

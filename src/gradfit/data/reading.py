@@ -24,7 +24,7 @@ from gradfit.options import DataOptions, ReadOptions, Roles, refuse_unknown
 from gradfit.output.wording import option_name
 
 _ARRAY_OPTIONS = {*DataOptions.declared, "weights", "offset", "exposure", *EXTRA_OPTIONS}
-_READING_OPTIONS = {*_ARRAY_OPTIONS, *Roles.declared, *ReadOptions.declared}
+READING_OPTIONS = {*_ARRAY_OPTIONS, *Roles.declared, *ReadOptions.declared}
 
 
 @contextmanager
@@ -47,7 +47,7 @@ def open_dataset(
     cluster refuse it before any reading. ``threads`` holds throughout the block. ``on_read`` may refuse the dataset
     before any fit.
     """
-    refuse_unknown(given, _READING_OPTIONS, "This call")
+    refuse_unknown(given, READING_OPTIONS, "This call")
     if data is None:
         raise InputError('Give the data: arrays, as in fit(X, y), or a table and a column, as in fit("a.csv", "y").')
     loss, options = requested_loss(loss), DataOptions.of(given)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
@@ -27,13 +28,16 @@ from gradfit.engine.losses import Loss
 from gradfit.engine.objective.column_statistics import FiniteCheck
 from gradfit.engine.online import Summary, learn, summary_of_fit
 from gradfit.engine.rules import Rule
+from gradfit.engine.sources.base import Source
 from gradfit.engine.sources.memory import MemorySource
 from gradfit.engine.sources.threads import using_threads
-from gradfit.errors import DivergedError, InputError
+from gradfit.errors import DataWarning, DivergedError, InputError, WarningNote
+from gradfit.estimators.formulas import FormulaTable, require_frame, table_and_target
+from gradfit.model.prediction import predictions
 from gradfit.model.result import Model
 from gradfit.model.scores import Finish, predicted
 from gradfit.model.solve import model_and_solution, needs_warning
-from gradfit.options import OPTIONS, Settings, as_optimizer
+from gradfit.options import Settings, checked_switch
 
 _MOST_PATH_NUMBERS = 50_000
 _ALL = slice(None)
@@ -45,7 +49,7 @@ class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarnin
 
 
 class LinearEstimator(BaseEstimator):
-    """One linear model, or one for each class against the rest. Subclasses turn y into ``targets``, one for each."""
+    """One linear model, or one for each class against the rest. Subclasses turn y into numbers or class codes."""
 
     n_features_in_: int
     coef_: Array
@@ -55,6 +59,7 @@ class LinearEstimator(BaseEstimator):
         self,
         loss: str | Loss = "squared",
         *,
+        formula: str | None = None,
         alpha: Any = None,
         l1_ratio: float = 0.0,
         fit_intercept: bool = True,
@@ -65,6 +70,7 @@ class LinearEstimator(BaseEstimator):
         random_state: Any = None,
     ) -> None:
         self.loss = loss
+        self.formula = formula
         self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.fit_intercept = fit_intercept
@@ -111,73 +117,104 @@ class LinearEstimator(BaseEstimator):
         # The passes find NaN as they go and take any real dtype, so X needs no scan and no conversion.
         return validate_data(self, *data, reset=reset, accept_sparse="csr", ensure_all_finite=False)
 
+    def _training_rows(self, X: Any, y: Any) -> tuple[Any, Array]:
+        if self.formula is None:
+            return self._checked(X, y, reset=True)
+        table, y = table_and_target(self.formula, X, y)
+        validate_data(self, X, skip_check_array=True)  # for feature_names_in_
+        return table, y
+
     def _start(self) -> Array | None:
         """Where a warm start would begin. The last fit is forgotten, so that one that fails leaves nothing stale."""
-        start = self._parameters() if self.warm_start and hasattr(self, "coef_") else None
-        for name in ("coef_", "intercept_", "model_", "status_", "message_", "n_iter_", "_summaries"):
+        start = self._parameters() if checked_switch("warm_start", self.warm_start) and hasattr(self, "coef_") else None
+        for name in ("coef_", "intercept_", "model_", "status_", "message_", "n_iter_", "_summaries", "_table_model"):
             self.__dict__.pop(name, None)
         return start
 
-    def _fit(self, X: Any, targets: list[Array], weights: Array | None, loss: Loss, start: Array | None) -> None:
-        l1, l2 = self._penalties(_total_weight(targets[0], weights))
-        optimizer = as_optimizer(self.optimizer)
-        settings = Settings(loss, l1, l2, self._intercept(), self.tol, optimizer, self._seed())
-        usable = start is not None and start.shape == (len(targets) * loss.outputs, 1 + X.shape[1])
-        starts = np.split(np.asarray(start), len(targets)) if usable else [None] * len(targets)
-        dense, sparse = matrix_parts(X)
+    def _fit(self, X: Any, y: Array, weights: Array | None, loss: Loss, start: Array | None, count: int = 1) -> None:
+        """With a ``count`` above 1, y holds that many classes, and each is fitted against the rest."""
+        l1, l2 = self._penalties(_total_weight(y, weights))
+        given = {"intercept": self._intercept(), "tol": self.tol, "optimizer": self.optimizer, "seed": self._seed()}
+        settings = Settings.of(given, loss=loss, l1=l1, l2=l2)
         models, summaries = [], []
-        for y, own in zip(targets, starts, strict=True):
-            dataset = Dataset(MemorySource([Block(dense, sparse, y, weights)]), self._names)
-            if settings.automatic:
-                dataset = with_extras(dataset, settings.with_split_columns({}))
-            with using_threads(self._threads()), np.errstate(all="ignore"):
-                model, summary = self._solved(dataset, _warmed(settings, own))
-            models.append(model)
-            summaries.append(summary)
+        with using_threads(self._threads()), self._opened(X, y, weights, settings) as dataset:
+            if dataset.source.rows < len(y):  # a formula drops incomplete rows, and perhaps a whole class with them
+                l1, l2 = self._penalties(dataset.source.reduce(lambda block: _total_weight(block.y, block.weights)))
+                settings = replace(settings, l1=l1, l2=l2, loss="cross_entropy" if loss.is_multiclass else loss)
+                start = None
+            usable = start is not None and start.shape == (count * loss.outputs, 1 + dataset.source.columns)
+            for event, own in enumerate(np.split(np.asarray(start), count) if usable else [None] * count):
+                rows = replace(dataset, source=dataset.source.transform(_against_rest, event)) if count > 1 else dataset
+                model, summary = self._solved(rows, _warmed(settings, own))
+                models.append(model)
+                summaries += [summary] if summary else []
 
         worst = max(models, key=lambda model: (model.status == "diverged", model.status != "converged"))
-        self._keep(np.concatenate([model.parameters for model in models]))
-        self._summaries, self._strengths = summaries, [(model.l1, model.l2) for model in models]
+        parameters = np.concatenate([model.parameters for model in models])
+        if isinstance(X, FormulaTable):
+            self._table_model = replace(worst, parameters=parameters)
+            self._keep(parameters[:, : 1 + len(worst.names)])  # absorbed effects are not coefficients
+        else:
+            self._keep(parameters)
+            self._summaries, self._strengths = summaries, [(model.l1, model.l2) for model in models]
         self.model_: Model | list[Model] = models[0] if len(models) == 1 else models
         self.status_, self.message_ = str(worst.status), worst.message
         self.n_iter_ = max(1, *(int(model.history.step[-1]) for model in models))
+        for note in worst.notes:
+            if isinstance(note, WarningNote):
+                warnings.warn(str(note), DataWarning, stacklevel=3)
         if needs_warning(worst):
             warnings.warn(worst.message, ConvergenceWarning, stacklevel=3)
 
-    def _solved(self, dataset: Dataset, settings: Settings) -> tuple[Model, Summary]:
-        """The model without its rows, and the summary of them that ``partial_fit`` carries on from."""
+    def _opened(self, X: Any, y: Array, weights: Array | None, settings: Settings) -> AbstractContextManager[Dataset]:
+        if isinstance(X, FormulaTable):
+            return X.opened(y, weights, settings)
+        dataset = Dataset(MemorySource([Block(*matrix_parts(X), y, weights)]), self._names)
+        return nullcontext(with_extras(dataset, settings.with_split_columns({})) if settings.automatic else dataset)
+
+    def _solved(self, dataset: Dataset, settings: Settings) -> tuple[Model, Summary | None]:
+        """The model without its rows and, for an array, the summary of them that ``partial_fit`` carries on from."""
         try:
             model, solution = model_and_solution(dataset, settings)
         except InputError:
-            self._require_finite(dataset.source)
+            _require_finite(dataset.source, dataset.names)
             raise
         assert model.training is not None
-        anchor = model.training.optimum if model.status == "diverged" else model.parameters
-        summary = summary_of_fit(model.training.problem, anchor, solution[1] if solution else None)
-        model = model.without_rows()
+        summary = None
+        with np.errstate(all="ignore"):
+            if dataset.encoding is None:
+                anchor = model.training.optimum if model.status == "diverged" else model.parameters
+                summary = summary_of_fit(model.training.problem, anchor, solution[1] if solution else None)
+            model = model.without_rows()
         return replace(model, history=_shortened(model.history)), summary
 
-    def _partial_fit(self, X: Any, targets: list[Array], weights: Array | None, loss: Loss) -> None:
+    def _next_chunk(self, X: Any, y: Any) -> tuple[Any, Array]:
+        if self.formula is not None:
+            raise InputError("A formula learns its knots and levels from all the rows, so partial_fit can't use one.")
+        return self._checked(X, y, reset=not hasattr(self, "_summaries"))
+
+    def _partial_fit(self, X: Any, y: Array, weights: Array | None, loss: Loss, count: int = 1) -> None:
         columns, fitted = X.shape[1], hasattr(self, "_summaries")
         if fitted:
             pasts = self._summaries
             if (pasts[0].loss.name, pasts[0].intercept) != (loss.name, self._intercept()):
                 raise InputError("loss and fit_intercept can't change between calls of partial_fit. Use a fresh clone.")
         else:
-            pasts = [Summary.empty(loss, self._intercept(), columns)] * len(targets)
+            pasts = [Summary.empty(loss, self._intercept(), columns)] * count
         if not is_auto(self.alpha):
-            strengths = [self._penalties(pasts[0].weight + _total_weight(targets[0], weights))] * len(targets)
+            strengths = [self._penalties(pasts[0].weight + _total_weight(y, weights))] * count
         elif fitted:
             strengths = self._strengths
         else:
             raise InputError('alpha="auto" needs all the rows at once. Give a number, or call fit on the first chunk.')
 
-        dense, sparse = matrix_parts(X)
-        self._require_finite(MemorySource([Block(dense, sparse, targets[0])]))
+        block = Block(*matrix_parts(X), y, weights)
+        _require_finite(MemorySource([block]), self._names)
+        blocks = [_against_rest(block, event) for event in range(count)] if count > 1 else [block]
         with using_threads(self._threads()):
             summaries = [
-                learn(past, Block(dense, sparse, y, weights), loss, np.full(columns, l1), np.full(columns, l2))
-                for past, y, (l1, l2) in zip(pasts, targets, strengths, strict=True)
+                learn(past, rows, loss, np.full(columns, l1), np.full(columns, l2))
+                for past, rows, (l1, l2) in zip(pasts, blocks, strengths, strict=True)
             ]
         self._keep(np.concatenate([summary.parameters for summary in summaries]))
         self._summaries, self._strengths = summaries, strengths
@@ -193,6 +230,10 @@ class LinearEstimator(BaseEstimator):
         self._require_fitted()
         if getattr(self, "status_", None) == "diverged":
             raise DivergedError(f"This model can't predict. {self.message_}")
+        if hasattr(self, "_table_model"):
+            require_frame(X)
+            with using_threads(self._threads()):
+                return predictions(self._table_model, finish, X, None, None, {})
         dense, sparse = matrix_parts(self._checked(X, reset=False))
         block = scored = Block(dense, sparse, np.empty(len(dense)))
         if sparse is not None and _GATHER_COST * block.entries < block.columns:
@@ -204,18 +245,11 @@ class LinearEstimator(BaseEstimator):
             with using_threads(self._threads()):
                 return predicted(scored, parameters, NumberedNames(scored.columns), finish)
         except InputError:
-            self._require_finite(MemorySource([block]))
+            _require_finite(MemorySource([block]), self._names)
             raise
 
-    def _require_finite(self, source: Any) -> None:
-        """The engine's message, in the words that scikit-learn's users and tools look for."""
-        try:
-            FiniteCheck(source, self._names)()
-        except InputError as error:
-            raise InputError(f"Input X contains NaN or infinity. {error}") from None
-
     def _intercept(self) -> bool:
-        return bool(OPTIONS["intercept"].checked("fit_intercept", self.fit_intercept))
+        return checked_switch("fit_intercept", self.fit_intercept)
 
     def _penalties(self, total_weight: float) -> tuple[Any, Any]:
         """(l1, l2). The default is a strength of 1 on the summed loss, as in LogisticRegression() and Ridge()."""
@@ -244,6 +278,18 @@ class LinearEstimator(BaseEstimator):
         from joblib import cpu_count
 
         return int(self.n_jobs if self.n_jobs > 0 else max(1, cpu_count() + 1 + self.n_jobs))
+
+
+def _require_finite(source: Source, names: Sequence[str]) -> None:
+    """The engine's message, in the words that scikit-learn's users and tools look for."""
+    try:
+        FiniteCheck(source, names)()
+    except InputError as error:
+        raise InputError(f"Input X contains NaN or infinity. {error}") from None
+
+
+def _against_rest(block: Block, event: int) -> Block:
+    return replace(block, y=(block.y == event).astype(np.float64))
 
 
 def _is_plain_matrix(X: Any) -> bool:

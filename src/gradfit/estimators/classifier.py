@@ -38,6 +38,7 @@ class Classifier(ClassifierMixin, LinearEstimator):
         self,
         loss: str = "logistic",
         *,
+        formula: str | None = None,
         alpha: Any = None,
         l1_ratio: float = 0.0,
         fit_intercept: bool = True,
@@ -50,6 +51,7 @@ class Classifier(ClassifierMixin, LinearEstimator):
     ) -> None:
         super().__init__(
             loss,
+            formula=formula,
             alpha=alpha,
             l1_ratio=l1_ratio,
             fit_intercept=fit_intercept,
@@ -61,20 +63,23 @@ class Classifier(ClassifierMixin, LinearEstimator):
         )
         self.class_weight = class_weight
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         start = self._start()
-        X, y = self._checked(X, y, reset=True)
+        X, y = self._training_rows(X, y)
         weights = checked_weights(sample_weight, len(y), allow_all_zero=False)
         classes, codes = _classes_and_codes(y)
         weights = self._with_class_weights(weights, classes, codes)
         if weights is not None and not (present := np.bincount(codes, weights) > 0).all():
             # A row without weight is as good as absent, and so is a class of such rows.
             classes, codes = classes[present], (np.cumsum(present) - 1).clip(min=0)[codes]
-        loss, targets = self._posed(classes, codes)
-        self.classes_ = classes
-        self._fit(X, targets, weights, loss, start)
+        loss, count = self._loss_and_models(classes)
+        self._fit(X, codes.astype(np.float64), weights, loss, start, count)
         if not isinstance(self.model_, list):
+            classes = classes[
+                list(self.model_.classes or ())
+            ]  # a formula drops incomplete rows, and so may drop a class
             self.model_ = replace(self.model_, classes=tuple(classes.tolist()))
+        self.classes_ = classes
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -87,13 +92,12 @@ class Classifier(ClassifierMixin, LinearEstimator):
             raise InputError(f"classes can't change between calls of partial_fit. They were {known.tolist()}.")
         if isinstance(self.class_weight, str):
             raise InputError('class_weight="balanced" needs all the rows at once. For partial_fit, give a dict.')
-        X, y = self._checked(X, y, reset=first)
+        X, y = self._next_chunk(X, y)
         if len(unknown := np.flatnonzero(~np.isin(y, known))):
             raise InputError(f"y holds {y[unknown[:1]].tolist()[0]!r}, which is not in classes: {known.tolist()}.")
         codes = np.searchsorted(known, y)
         weights = self._with_class_weights(checked_weights(sample_weight, len(y), allow_all_zero=True), known, codes)
-        loss, targets = self._posed(known, codes)
-        self._partial_fit(X, targets, weights, loss)
+        self._partial_fit(X, codes.astype(np.float64), weights, *self._loss_and_models(known))
         self.classes_ = known
         return self
 
@@ -102,7 +106,9 @@ class Classifier(ClassifierMixin, LinearEstimator):
         return scores.by_row(self._predicted(X, scores.as_they_are))
 
     def predict(self, X: Any) -> Array:
-        codes = self._predicted(X, scores.class_codes)
+        codes = self._predicted(X, scores.known_codes)
+        if codes.min(initial=0) < 0:
+            raise InputError(f"Row {codes.argmin()} of X (counting from 0) lacks a value, so it has no class.")
         return self.classes_[codes]
 
     def _gives_probabilities(self) -> bool:
@@ -121,16 +127,15 @@ class Classifier(ClassifierMixin, LinearEstimator):
         self._require_fitted()
         return Logistic() if len(np.atleast_2d(self.coef_)) == 1 else Softmax(len(self.coef_))
 
-    def _posed(self, classes: Array, codes: Array) -> tuple[Loss, list[Array]]:
-        """The loss, and the target of each model."""
+    def _loss_and_models(self, classes: Array) -> tuple[Loss, int]:
+        """The loss, and how many models are fitted."""
         if not (isinstance(self.loss, str) and self.loss in _LOSSES):
             raise InputError(f"Classifier's loss must be one of {', '.join(_LOSSES)}, not {self.loss!r}.")
         if len(classes) < 2:
             raise InputError(f"A classifier needs two classes with weight, not one class or none: {classes.tolist()}.")
         if self._gives_probabilities():
-            return Logistic() if len(classes) == 2 else Softmax(len(classes)), [codes.astype(np.float64)]
-        positives = [1] if len(classes) == 2 else range(len(classes))
-        return SquaredHinge(), [(codes == positive).astype(np.float64) for positive in positives]
+            return Logistic() if len(classes) == 2 else Softmax(len(classes)), 1
+        return SquaredHinge(), 1 if len(classes) == 2 else len(classes)
 
     def _with_class_weights(self, weights: Array | None, classes: Array, codes: Array) -> Array | None:
         if self.class_weight is None:

@@ -24,6 +24,7 @@ class Regressor(RegressorMixin, LinearEstimator):
     """Minimises the weighted mean loss + alpha · (l1_ratio · ‖w‖₁ + ½ (1 − l1_ratio) · ‖w‖²). X needs no scaling.
 
     loss:           "squared", "huber", "poisson", "gamma", "tweedie", or a gradfit.Huber or gradfit.Tweedie.
+    formula:        such as "~ ns(age, df=5) + C(region)". X is then a data frame.
     alpha:          the penalty's strength, or "auto" or a gradfit.Auto to cross-validate it. None is 1 / n, where n
                     is the total weight of the rows: the same model as Ridge() or LogisticRegression().
     l1_ratio:       0 for ridge, 1 for lasso, and elastic net between.
@@ -42,20 +43,20 @@ class Regressor(RegressorMixin, LinearEstimator):
         tags.target_tags.positive_only = getattr(kind, "has_log_link", False)
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         start, loss = self._start(), self._loss()
-        X, y = self._checked(X, y, reset=True)
+        X, y = self._training_rows(X, y)
         self._fit(
-            X, [_target(y, loss, len(y))], checked_weights(sample_weight, len(y), allow_all_zero=False), loss, start
+            X, _target(y, loss, len(y)), checked_weights(sample_weight, len(y), allow_all_zero=False), loss, start
         )
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add these rows to all those learned so far, by ``fit`` or ``partial_fit``."""
         loss = self._loss()
-        X, y = self._checked(X, y, reset=not hasattr(self, "_summaries"))
+        X, y = self._next_chunk(X, y)
         self._partial_fit(
-            X, [_target(y, loss, len(y))], checked_weights(sample_weight, len(y), allow_all_zero=True), loss
+            X, _target(y, loss, len(y)), checked_weights(sample_weight, len(y), allow_all_zero=True), loss
         )
         return self
 

@@ -40,7 +40,7 @@ def nearest(name: str, known: Iterable[str]) -> str:
     """A sentence that suggests the known name most like this one, with a space after it. Empty if none is close."""
     from difflib import get_close_matches
 
-    return "".join(f"Did you mean {close!r}? " for close in get_close_matches(name.lower()[:100], list(known), 1))
+    return "".join(f"Did you mean {close!r}? " for close in get_close_matches(name.lower()[:100], list(known), 1, 0.75))
 
 
 def brief(value: object) -> str:
