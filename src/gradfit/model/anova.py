@@ -79,6 +79,8 @@ def anova_columns(model: Model, larger: Model | None = None, sequential: bool = 
 def _tested(model: Model) -> Likelihood:
     if model.stderr is None:
         raise InputError(f"This model can't be tested. {model.stderr_note}")
+    if not (model.stderr > 0).any():
+        raise InputError("This model fits every row exactly, so there is no noise to test against.")
     if model.likelihood is None:
         raise InputError("This model was saved without its deviance. Fit it again.")
     return model.likelihood

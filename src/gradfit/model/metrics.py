@@ -47,7 +47,7 @@ class Metrics:
 
 
 @dataclass(frozen=True, eq=False)
-class _Scorer:
+class Scorer:
     """``class_values`` are the targets that stand for each class, where the rows don't hold class codes already."""
 
     loss: Loss
@@ -79,7 +79,7 @@ def measure(model: Model) -> tuple[Metrics | None, Metrics | None]:
     training.require_unchanged()
     objective = training.problem.objective
 
-    def on(rows: Objective, scorer: _Scorer) -> Metrics:
+    def on(rows: Objective, scorer: Scorer) -> Metrics:
         with np.errstate(all="ignore"):
             if model.classes is None:
                 found = _of_numbers(rows, scorer, float(training.problem.targets.start[0]))
@@ -88,22 +88,22 @@ def measure(model: Model) -> tuple[Metrics | None, Metrics | None]:
         names = [name for name in objective.loss.metrics if name in found.values]
         return replace(found, values={name: float(found.values[name]) for name in names})
 
-    own = on(objective, _Scorer(objective.loss, objective.scaling.from_data_units(model.parameters)))
-    held_out = _held_out(model, model.parameters)
+    own = on(objective, Scorer(objective.loss, objective.scaling.from_data_units(model.parameters)))
+    held_out = held_out_rows(model, model.parameters)
     return own, held_out and on(*held_out)
 
 
 def held_out_losses(model: Model, parameters: Array) -> Array | None:
     """The held-out rows' mean loss under each of (sets, outputs, 1 + columns), without the penalty."""
     with np.errstate(all="ignore"):
-        if not (held_out := _held_out(model, parameters)):
+        if not (held_out := held_out_rows(model, parameters)):
             return None
         rows, scorer = held_out
         sums, weight = rows.over_tiles(_loss_sums, scorer, vectors=parameters[..., 0].size)
         return np.where(np.isnan(sums), np.inf, sums) / weight
 
 
-def _held_out(model: Model, parameters: Array) -> tuple[Objective, _Scorer] | None:
+def held_out_rows(model: Model, parameters: Array) -> tuple[Objective, Scorer] | None:
     """Those rows may have further columns, for the levels that training never saw."""
     if model.training is None or (source := model.training.dataset.held_out) is None:
         return None
@@ -117,11 +117,11 @@ def _held_out(model: Model, parameters: Array) -> tuple[Objective, _Scorer] | No
     if values is not None and dataset.labels is not None:
         codes = {label: code for code, label in enumerate(dataset.labels)}
         values = tuple(codes[label] for label in values)
-    scorer = _Scorer(objective.loss, scaling.from_data_units(extended), np.array(values, float) if values else None)
+    scorer = Scorer(objective.loss, scaling.from_data_units(extended), np.array(values, float) if values else None)
     return replace(objective, source=source, scaling=scaling), scorer
 
 
-def _loss_sums(tile: Tile, scorer: _Scorer) -> tuple[Array, float]:
+def _loss_sums(tile: Tile, scorer: Scorer) -> tuple[Array, float]:
     counted, y, weights, _ = scorer.targets(tile)
     if not len(y):
         return np.zeros(len(scorer.theta)), 0.0
@@ -129,7 +129,7 @@ def _loss_sums(tile: Tile, scorer: _Scorer) -> tuple[Array, float]:
     return to_host((values if saturated is None else values + saturated) @ weights), float(weights.sum())
 
 
-def _of_numbers(objective: Objective, scorer: _Scorer, start: float) -> Metrics:
+def _of_numbers(objective: Objective, scorer: Scorer, start: float) -> Metrics:
     """The baseline of R² and of the deviance explained is the best constant for these rows, with their offset."""
     constant = _best_constant(objective, scorer, start)
     sums, rows, unscored = objective.over_tiles(_number_sums, scorer, constant, vectors=2)
@@ -139,7 +139,7 @@ def _of_numbers(objective: Objective, scorer: _Scorer, start: float) -> Metrics:
     return Metrics(values | {"rmse": np.sqrt(squared), "mae": absolute}, rows, unscored)
 
 
-def _best_constant(objective: Objective, scorer: _Scorer, constant: float) -> float:
+def _best_constant(objective: Objective, scorer: Scorer, constant: float) -> float:
     """By Fisher scoring. With a log link each step is a ratio of means, which is exact for most losses."""
     for _ in range(_MAX_STEPS):
         residual, information = objective.source.reduce(_constant_sums, scorer, constant)
@@ -153,7 +153,7 @@ def _best_constant(objective: Objective, scorer: _Scorer, constant: float) -> fl
     return constant
 
 
-def _constant_sums(block: Block, scorer: _Scorer, constant: float) -> Array:
+def _constant_sums(block: Block, scorer: Scorer, constant: float) -> Array:
     counted, y, weights, _ = scorer.targets(block)
     z = namespace(y).full(len(y), constant) if block.offset is None else block.offset[counted] + constant
     if "r2" in scorer.loss.metrics:
@@ -162,7 +162,7 @@ def _constant_sums(block: Block, scorer: _Scorer, constant: float) -> Array:
     return np.array([-float(weights @ slope), float(weights @ information)])
 
 
-def _number_sums(tile: Tile, scorer: _Scorer, constant: float) -> tuple[Array, int, int]:
+def _number_sums(tile: Tile, scorer: Scorer, constant: float) -> tuple[Array, int, int]:
     counted, y, weights, unscored = scorer.targets(tile)
     z = tile.scores(scorer.theta)[0, counted]
     flat = tile.xp.full(len(y), constant) if tile.offset is None else tile.offset[counted] + constant
@@ -175,7 +175,7 @@ def _number_sums(tile: Tile, scorer: _Scorer, constant: float) -> tuple[Array, i
     return np.array([*map(float, sums)]), len(y), unscored
 
 
-def _of_classes(objective: Objective, scorer: _Scorer, classes: int) -> Metrics:
+def _of_classes(objective: Objective, scorer: Scorer, classes: int) -> Metrics:
     source = objective.source
     in_memory = isinstance(source, MemorySource) and source.rows * _BYTES_PER_SCORE <= source.spare_bytes
     exact = in_memory or source.rows <= _RANKED_ROWS
@@ -189,7 +189,7 @@ def _of_classes(objective: Objective, scorer: _Scorer, classes: int) -> Metrics:
     return Metrics(values, rows, unscored)
 
 
-def _class_sums(tile: Tile, scorer: _Scorer, stride: int) -> tuple[Array, int, int, list[list[tuple[Array, ...]]]]:
+def _class_sums(tile: Tile, scorer: Scorer, stride: int) -> tuple[Array, int, int, list[list[tuple[Array, ...]]]]:
     """With a stride, also every so many rows' scores and weights, for each of the two classes."""
     counted, y, weights, unscored = scorer.targets(tile)
     z = tile.scores(scorer.theta)[:, counted]
@@ -230,7 +230,7 @@ def _ranked_auc(negative: tuple[Array, Array | None], positive: tuple[Array, Arr
     return np.average(running[below] + running[through], weights=high_weights) / (2 * running[-1])
 
 
-def _binned_auc(objective: Objective, scorer: _Scorer, samples: list[Array]) -> float:
+def _binned_auc(objective: Objective, scorer: Scorer, samples: list[Array]) -> float:
     """The same from a histogram, whose bins are narrowest where a sample found most scores."""
     sample = np.unique(np.concatenate(samples))
     low, centre, high = np.quantile(sample, [0.1, 0.5, 0.9]) if len(sample) else (0, 0, 0)
@@ -239,7 +239,7 @@ def _binned_auc(objective: Objective, scorer: _Scorer, samples: list[Array]) -> 
     return _ranked_auc((bins, counts[:_BINS]), (bins, counts[_BINS:])) if counts[_BINS:].any() else math.nan
 
 
-def _histogram(tile: Tile, scorer: _Scorer, centre: float, spread: float) -> Array:
+def _histogram(tile: Tile, scorer: Scorer, centre: float, spread: float) -> Array:
     counted, y, weights, _ = scorer.targets(tile)
     if not len(y):
         return np.zeros(2 * _BINS)

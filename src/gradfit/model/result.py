@@ -21,6 +21,7 @@ from gradfit.engine.status import Status
 from gradfit.errors import InputError
 from gradfit.model import scores
 from gradfit.model.inference import Errors, Likelihood, errors_are_cheap, likelihood, standard_errors
+from gradfit.model.intervals import interval_maker
 from gradfit.model.metrics import Metrics, measure
 from gradfit.model.prediction import predictions
 from gradfit.model.statistics import Statistics
@@ -88,7 +89,7 @@ class Model:
     @property
     def terms(self) -> tuple[TermColumns, ...]:
         """Which columns each term of a table became. A model of an array has none."""
-        return getattr(self.encoding, "layout", self.training.dataset.terms if self.training else ())
+        return self.encoding.layout if self.encoding else ()
 
     @property
     def gap(self) -> float:
@@ -172,6 +173,24 @@ class Model:
         if is_dask(data):
             return self._lazily("decision_function", data, offset=offset, exposure=exposure)
         return scores.by_row(predictions(self, scores.as_they_are, data, offset, exposure, read_options))
+
+    def predict_interval(
+        self,
+        data: Any,
+        kind: str = "mean",
+        level: float = 0.95,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        **read_options: Any,
+    ) -> Array:
+        """(rows, 2): a confidence interval for the "mean", or under squared loss one for a new "observation"."""
+        ends = interval_maker(self, kind, level)
+        if is_dask(data):
+            return self.detached()._lazily(
+                "predict_interval", data, kind=kind, level=level, offset=offset, exposure=exposure
+            )
+        return predictions(self, scores.as_they_are, data, offset, exposure, read_options, ends).T
 
     def contributions(self, data: Any, *, offset: Any = None, exposure: Any = None, **read_options: Any) -> Any:
         """A data frame with a column for the intercept and for each term. Each row sums to its score."""

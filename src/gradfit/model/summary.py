@@ -12,6 +12,7 @@ import numpy as np
 
 from gradfit.engine.arrays import Array
 from gradfit.engine.dataset import TermColumns
+from gradfit.errors import WarningNote
 from gradfit.model.metrics import TITLES
 from gradfit.model.table import shows_intercept
 from gradfit.output.text import aligned, printable
@@ -69,7 +70,9 @@ def outline(model: Model, max_rows: int | None) -> Outline:
         *([("", model.message)] if model.status != "converged" else []),
     ]
     table, remarks = _coefficients(model, max_rows)
-    notes = [*remarks, model.stderr_note, *_likelihood(model), *model.notes]
+    notes = [f"Warning: {note}" for note in model.notes if isinstance(note, WarningNote)]
+    notes += [*remarks, model.stderr_note, *_likelihood(model)]
+    notes += [note for note in model.notes if not isinstance(note, WarningNote)]
     if (held_out := model.measured[1]) and held_out.unscored:
         notes.append(f"Not scored: {counted(held_out.unscored, 'held-out row')} whose target the model can't have.")
     return Outline(facts, table, _metrics(model), notes)

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gradfit.engine.arrays import Array
+from gradfit.errors import InputError
+from gradfit.output.wording import brief
 
 if TYPE_CHECKING:
     from gradfit.model.result import Model
@@ -33,6 +35,8 @@ def shows_intercept(model: Model) -> bool:
 
 def coefficient_columns(model: Model, exponentiate: bool, level: float) -> Columns:
     """What wasn't estimated is NaN. Exponentiating leaves the standard error and its test on the scale of the score."""
+    if not isinstance(exponentiate, bool | np.bool_):
+        raise InputError(f"exponentiate must be True or False, not {brief(exponentiate)}.")
     rows = [(INTERCEPT, INTERCEPT, 0)] * shows_intercept(model)
     if not model.terms:
         rows += [(name, name, 1 + column) for column, name in enumerate(model.names)]
@@ -54,7 +58,7 @@ def coefficient_columns(model: Model, exponentiate: bool, level: float) -> Colum
     stderr, intervals = column(model.stderr), model.intervals(level)
     low, high = (column(None if intervals is None else intervals[..., side]) for side in (0, 1))
     with np.errstate(all="ignore"):
-        statistic = estimate / stderr
+        statistic = np.where(stderr > 0, estimate / stderr, np.nan)
         if exponentiate:
             estimate, low, high = np.exp([estimate, low, high])
     classes = [str(label) for label in model.classes or () for _ in rows] if outputs > 1 else None

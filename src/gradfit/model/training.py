@@ -47,7 +47,8 @@ class Training:
         """A mask of the intercept and the columns, without those that are constant or aliased."""
         mask, aliased = self.problem.objective.free.copy(), set(self.outcome.aliased)
         if aliased:
-            mask[1:] &= np.array([name not in aliased for name in self.problem.names])
+            end = next((term.columns.start for term in self.dataset.terms if term.absorbed), len(mask) - 1)
+            mask[1 : 1 + end] &= np.array([name not in aliased for name in self.problem.names[:end]], bool)
         return mask
 
     @property

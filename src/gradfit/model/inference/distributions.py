@@ -1,6 +1,7 @@
 """Tails of the normal and Student's t distributions. Importing SciPy's would double the time of a small run."""
 
 import math
+from functools import lru_cache
 
 _NEARLY_NORMAL = 20_000  # degrees of freedom past which the expansion has more digits than the log-gammas leave
 
@@ -26,6 +27,7 @@ def two_sided_tail(statistic: float, freedom: float) -> float:
     return 1 - front / (0.5 * _beta_fraction(rest, 0.5, a))
 
 
+@lru_cache(maxsize=64)
 def critical_value(level: float, freedom: float) -> float:
     """The size that |T| stays under with probability ``level``."""
     low, high = 1e-150, 1e150

@@ -104,7 +104,7 @@ class Errors:
         if self.stderr is None:
             return None
         with np.errstate(all="ignore"):
-            ratios = estimates / self.stderr
+            ratios = np.where(self.stderr > 0, estimates / self.stderr, np.nan)
         return np.reshape([two_sided_tail(ratio, self.freedom) for ratio in ratios.ravel().tolist()], ratios.shape)
 
     def critical_value(self, level: float) -> float:

@@ -14,7 +14,7 @@ from gradfit.engine.objective.problem import Problem
 from gradfit.model.inference.errors import ROUNDING, Covariance, Errors
 from gradfit.model.inference.fixed_effects import Groups, Levels
 from gradfit.model.inference.information import Inverse, inverse_information
-from gradfit.model.inference.likelihood import Residuals
+from gradfit.model.inference.likelihood import Residuals, is_rounding_error
 from gradfit.model.inference.sandwich import CLUSTER_KEYS, Gradients, cluster_variances, row_variance
 from gradfit.model.inference.separated_rows import remaining_rows, unit_direction
 from gradfit.model.inference.weights import Weights
@@ -93,7 +93,7 @@ def _checked_training(model: Model) -> Training:
         raise _Unavailable("the model doesn't have its training rows")
     if model.status == "no_optimum" and model.optimizer:
         raise _Unavailable("there is no optimum to be uncertain about")
-    size = model.estimates.size
+    size = model.parameters.size
     if size > MAX_PARAMETERS:
         raise _Unavailable(
             f"the model has {size:,} coefficients, and their limit is {MAX_PARAMETERS:,}. A large category can be "
@@ -131,6 +131,9 @@ def _estimate(model: Model, training: Training) -> Errors:
         middle = _robust(objective, gradients, inverse, sample)
     else:
         middle = _classical(objective, gradients, sample, training.settings.dispersion)
+    noise = float(np.max(middle.matrix)) * sample.rows / objective.total_weight
+    if objective.loss.dispersion == "free" and is_rounding_error(noise, objective, inverse.theta):
+        middle = _Middle(0.0, "0, because the model fits every row exactly", middle.freedom)
     covariance, estimated = _covariance(objective, inverse, middle.matrix, model.estimates.shape[-1], bool(levels))
     if (covariance.signs < 0).any() and (
         levels or np.isnan(replace(covariance, separating=covariance.root[:0]).stderr()).any()
@@ -141,6 +144,7 @@ def _estimate(model: Model, training: Training) -> Errors:
     if model.status == "no_optimum" and np.isnan(stderr).all():
         raise _Unavailable("there is no optimum to be uncertain about")
     tests = "z tests" if middle.freedom == math.inf else f"t tests on {middle.freedom:,.10g} degrees of freedom"
+    tests = tests if np.any(middle.matrix) else "there is no noise to test against"
     note = f"Standard errors are {middle.description}; {tests}.{middle.remark}{weights.note}{remark}"
     return Errors(stderr.reshape(model.estimates.shape), note, float(middle.freedom), covariance, sandwich)
 

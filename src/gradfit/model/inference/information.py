@@ -42,7 +42,11 @@ def inverse_information(objective: Objective, theta: Array, levels: Levels | Non
         basis = np.linalg.solve(np.linalg.cholesky(factor.hessian.along(basis)[0]), basis)
     root = basis.reshape(-1, *objective.shape) / math.sqrt(objective.total_weight)
     null, dropped = factor.null.reshape(-1, *objective.shape), factor.dropped % len(objective.free)
-    return Inverse(theta, root, null, dropped, not delicate and objective.loss.outputs == 1)
+    if levels:
+        own = root[:, 0, 1 : 1 + levels.first]
+        root = np.tensordot(np.linalg.qr(own[:, own.any(axis=0)])[0].T, root, 1)
+        null, dropped = null[dropped <= levels.first], dropped[dropped <= levels.first]
+    return Inverse(theta, root, null, dropped, not levels and not delicate and objective.loss.outputs == 1)
 
 
 def _at_optimum(objective: Objective, theta: Array, separating: Array | None) -> tuple[Array, CholeskyFactor]:

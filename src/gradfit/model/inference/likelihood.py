@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gradfit.engine.arrays import Array
+from gradfit.engine.arrays import EPSILON, Array
 from gradfit.engine.blocks.block import Block
 from gradfit.engine.blocks.tile import Tile
 from gradfit.engine.losses import Loss
@@ -21,6 +21,7 @@ from gradfit.output.wording import option
 if TYPE_CHECKING:
     from gradfit.model.result import Model
 
+_ROUNDINGS = 8  # of a score, that an exact fit may leave
 _BEYOND_CHANCE = 2.326  # the normal deviate that is passed once in a hundred times
 
 
@@ -96,6 +97,12 @@ class Residuals:
         return pearson > 1 and chi_squared_deviate(pearson * effective, effective) > _BEYOND_CHANCE
 
 
+def is_rounding_error(variance: float, objective: Objective, theta: Array) -> bool:
+    """Whether residuals with this variance are no more than the rounding error in the scores."""
+    size = (abs(theta) @ (1 + objective.scaling.remoteness)).max() + objective.offset_size + objective.loss.score_unit
+    return math.sqrt(max(variance, 0.0)) <= _ROUNDINGS * EPSILON * size
+
+
 def likelihood(model: Model) -> Likelihood | None:
     training, loss = model.training, model.loss_function
     if training is None or model.status == "diverged" or not loss.dispersion:
@@ -104,7 +111,8 @@ def likelihood(model: Model) -> Likelihood | None:
     objective, settings = training.problem.objective, training.settings
     weights, parameters = Weights.of(objective.source, model.weight_kind), training.estimated_parameters
     with np.errstate(all="ignore"):
-        residuals = Residuals.at(objective, objective.scaling.from_data_units(model.parameters), weights)
+        theta = objective.scaling.from_data_units(model.parameters)
+        residuals = Residuals.at(objective, theta, weights)
         freedom = residuals.count - parameters
         dispersion = residuals.dispersion(loss, freedom, settings.dispersion)
         # As in R, only least squares and proportions take weights as sizes here. Elsewhere they multiply each density.
@@ -114,7 +122,8 @@ def likelihood(model: Model) -> Likelihood | None:
         if free:
             scale = residuals.deviance / (residuals.count if repeats else objective.total_weight)
         peak, fingerprint = objective.source.reduce(_peak_and_hash, loss, np.float64(scale), repeats)
-    total = peak - residuals.deviance / (2 * scale) if scale else math.inf
+    exact = free and is_rounding_error(residuals.deviance / objective.total_weight, objective, theta)
+    total = math.nan if exact else peak - residuals.deviance / (2 * scale)  # an exact fit's likelihood has no bound
     known = not (math.isnan(total) or weights.ambiguity or weights.kind == "sampling")
     unbiased = not (weights.ambiguity or model.is_penalised)
     constants = free + (settings.loss != "auto" and named_loss(settings.loss).pilot is not None)
@@ -135,7 +144,9 @@ def _residual_sums(tile: Tile, loss: Loss, theta: Array, weights: Weights) -> Ar
     value, slope, _ = tile.terms(loss, z)
     size, information = sizes(tile.block, counts), loss.information(z, tile.y) + 1e-300
     squares = size * (slope * (slope / information)).sum(axis=0)
-    parts = 2 * size * value, squares, 1 / (size * information[0]), squares * squares
+    kurtosis = 1 / (size * information[0])
+    # Chance may put one event in a row with a tiny mean, but a larger residual is evidence and not noise.
+    parts = 2 * size * value, squares, kurtosis, np.minimum(squares * squares, kurtosis * (1 + kurtosis))
     return np.array([float(counts.sum()), *(float(counts @ part) for part in parts), tile.weights is not None])
 
 

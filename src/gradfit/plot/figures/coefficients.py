@@ -33,16 +33,20 @@ def coefficients(model: Model, ax: Axes | None = None, *, scaled: bool | None = 
 
 def height_of(model: Model, most: int = MOST_ROWS) -> float:
     classes = min(len(model.parameters), len(style.SERIES))
-    return 1.6 + min(len(model.column_names), most) * (0.14 + 0.08 * classes)
+    return 1.6 + min(len(model.names), most) * (0.14 + 0.08 * classes)
 
 
 def draw_coefficients(ax: Axes, model: Model, scaled: bool | None = None, most: int = MOST_ROWS) -> None:
-    columns = len(model.column_names)
+    columns = len(model.names)
     if scaled and model.training is None:
         raise InputError("Scaled coefficients need the training data, which a loaded or unpickled model doesn't carry.")
     scaled = columns > 1 and model.training is not None if scaled is None else scaled
-    units = textbook_scaling(model.training.problem.objective).scale if scaled and model.training else np.ones(columns)
-    values = np.nan_to_num(model.parameters[:, 1:] * units).clip(-1e200, 1e200)
+    units = (
+        textbook_scaling(model.training.problem.objective).scale[:columns]
+        if scaled and model.training
+        else np.ones(columns)
+    )
+    values = np.nan_to_num(np.atleast_2d(model.coef) * units).clip(-1e200, 1e200)
     order = np.argsort(-abs(values).max(axis=0), kind="stable")[:most]
     ends = _interval_ends(model)
     outputs = min(len(values), len(style.SERIES))
@@ -78,4 +82,4 @@ def draw_coefficients(ax: Axes, model: Model, scaled: bool | None = None, most: 
 def _interval_ends(model: Model) -> Array | None:
     """(outputs, 1 + columns, 2)."""
     ends = model.intervals()
-    return None if ends is None else ends.reshape(*model.parameters.shape, 2)
+    return None if ends is None else ends.reshape(len(model.parameters), -1, 2)

@@ -9,7 +9,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from gradfit.engine.arrays import Array
-from gradfit.engine.losses import LogLinkLoss, SquaredHinge
+from gradfit.engine.losses import Loss
 from gradfit.plot import style
 from gradfit.plot.data.samples import Sample
 from gradfit.plot.figures.motion import Mover, follower
@@ -22,16 +22,13 @@ _ROC_POINTS = 400
 def draw_predictions(top: Axes, bottom: Axes, sample: Sample) -> list[Mover]:
     model, y = sample.model, sample.y
     loss, target = model.loss_function, shown(model.target)
-    log_link = isinstance(loss, LogLinkLoss)
 
     def predictions(parameters: Array) -> tuple[Array, Array]:
         return loss.mean(sample.scores(parameters)[0]), y
 
     def residuals(parameters: Array) -> tuple[Array, Array]:
         z = sample.scores(parameters)
-        mean = loss.mean(z[0])
-        # Under a log link the spread grows with the mean, and deviance residuals take that out.
-        return mean, np.sign(y - mean) * np.sqrt(2 * loss.terms(z, y)[0].clip(0)) if log_link else y - mean
+        return loss.mean(z[0]), deviance_residuals(loss, z, y)
 
     def binned(parameters: Array) -> tuple[Array, Array]:
         return binned_means(predictions(parameters)[0], y, sample.weights)
@@ -53,7 +50,7 @@ def draw_predictions(top: Axes, bottom: Axes, sample: Sample) -> list[Mover]:
         entries.append((line, "mean of each tenth"))
     style.legend(top, entries, "upper left")
     style.finish(top, "Predicted against actual", sample.caption, f"Predicted {target}", "Actual")
-    style.finish(bottom, "Residuals", "", f"Predicted {target}", "Deviance residual" if log_link else "Residual")
+    style.finish(bottom, "Residuals", "", f"Predicted {target}", residual_name(loss))
     return movers
 
 
@@ -61,7 +58,7 @@ def draw_ranking(top: Axes, bottom: Axes, sample: Sample) -> list[Mover]:
     """Softmax has a curve for each of its commonest classes, against all the others."""
     model, weights = sample.model, sample.weights
     loss, classes = model.loss_function, model.classes or ()
-    hinge = isinstance(loss, SquaredHinge)
+    hinge = not loss.gives_probabilities
     shares = np.bincount(sample.y.astype(np.intp), weights, len(classes))
     codes = [1] if loss.outputs == 1 else sorted(np.argsort(-shares, kind="stable")[: len(style.SERIES)].tolist())
 
@@ -102,6 +99,16 @@ def draw_ranking(top: Axes, bottom: Axes, sample: Sample) -> list[Mover]:
     x_label = "Score" if hinge else "Predicted probability"
     style.finish(bottom, "Calibration", "", f"{x_label}, mean of each tenth", "Observed share")
     return movers
+
+
+def deviance_residuals(loss: Loss, z: Array, y: Array) -> Array:
+    """They take out the spread's dependence on the mean. Where the loss assumes none, they are the plain residuals."""
+    plain = y - loss.mean(z[0])
+    return plain if "r2" in loss.metrics else np.sign(plain) * np.sqrt(2 * loss.terms(z, y)[0].clip(0))
+
+
+def residual_name(loss: Loss) -> str:
+    return "Residual" if "r2" in loss.metrics else "Deviance residual"
 
 
 def roc_curve(scores: Array, positive: Array, weights: Array) -> tuple[Array, Array]:
