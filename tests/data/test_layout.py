@@ -39,6 +39,7 @@ LAYOUTS = {
     "subtotals above": "".join(total("小计", rows) + lines(rows) for rows in GROUPS),
     "total and footnote": BODY + total("Total") + "Source: our survey,,\n",
     "footnotes": BODY + "\n* provisional\nSource: Smith, 2020\nsee also the annex\n",
+    "closing rule": BODY + "-----\n",
     "row count": BODY + "(60 rows)\n",
     "footnote in Chinese": BODY + ",,\n数据来源：国家统计局,,\n",
     "units": ",kg,mm\n" + BODY,

@@ -21,7 +21,7 @@ _SAMPLE_CELLS = 3000
 _SAMPLE_COLUMNS = 2000  # they tell a header from data as well as all would
 _REMARK = re.compile(r"\s*(?:[*†‡(（※]|#\s|[^\d:：]{1,24}[:：]|(?:source|note)s?\b)", re.IGNORECASE)
 _PROSE = re.compile(r"\S\s+\S|[\u4e00-\u9fff]{5}")
-_NO_UNIT = re.compile(r"#.+|[-–—.*?]*")  # a spreadsheet's error, or a dash for a gap
+_NO_UNIT = re.compile(r"#.+|[-–—.*?]*|n\.?[ad]\.?|none|nil|missing|unknown", re.IGNORECASE)  # an error, or a gap
 
 
 @dataclass(frozen=True)
@@ -193,7 +193,8 @@ class FirstRows:
         if self._has_data(row) or is_value(row[0].strip()):
             return False
         apart = after_gap or len(row) < self._width or 0 in self.valued
-        return _REMARK.match(row[0]) is not None or (apart and _is_lone_sentence(row))
+        rule = len(row) < self._width and not any(map(str.isalnum, "".join(row)))  # a line of dashes, or the like
+        return rule or _REMARK.match(row[0]) is not None or (apart and _is_lone_sentence(row))
 
     def _has_data(self, row: Row) -> bool:
         whole = filled_width(row) <= self._fields and len(row) >= self._width

@@ -79,7 +79,11 @@ class LaidOutTable(Table):
         return any(map(self._first_rows.is_footnote, [row for row in rows if any(map(str.strip, row))][-8:]))
 
     def has_totals(self, first: int, rows: int) -> bool:
-        return self._totals is not None and any(first <= row < first + rows for row in self._totals.rows)
+        return (
+            self._totals is not None
+            and bool(self._totals.rows)
+            and not self._totals.rows.isdisjoint(range(first, first + rows))
+        )
 
     def _seek_totals(self, rows: Sequence[Row]) -> set[int]:
         """If these rows suggest any, read the whole table to find them."""
@@ -111,7 +115,7 @@ class LaidOutTable(Table):
                 rows[index] = [""]
 
         if self._totals:
-            leave_out(sorted(row - first for row in self._totals.rows if 0 <= row - first < len(rows)), Omission.TOTAL)
+            leave_out([at for at in range(len(rows)) if first + at in self._totals.rows], Omission.TOTAL)
         if last and width > 1:
             leave_out(self._first_rows.find_footnotes(rows, lines), Omission.FOOTNOTE)
         if set(map(len, rows)) - {width}:

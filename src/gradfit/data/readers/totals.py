@@ -8,7 +8,7 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -25,6 +25,7 @@ _LONGEST_LABEL = 48
 # Published totals are rounded. Without a label, 1024 must not pass for 1 + 2 + ... + 512.
 _LOOSE, _CLOSE, _EXACT = 2e-2, 1e-3, 1e-9
 _EDGE_ROWS = 3  # how many of the last rows may be totals without saying so
+_MOST_COMPARED = 2000  # rows with one label. They decide for the others, of which only the numbers are kept.
 _MOST_NESTED = 16  # how many subtotals a larger one may span
 
 
@@ -46,6 +47,15 @@ class _Row:
     values: Array
     above: Array
     count: int
+
+
+@dataclass
+class _Label:
+    """The rows that have one label, the sum of their values, and whether each that was compared adds up."""
+
+    numbers: list[int] = field(default_factory=list)
+    together: Array = field(default_factory=lambda: np.zeros(1))
+    adding_up: list[bool] = field(default_factory=list)
 
 
 def may_hold_totals(rows: Sequence[Sequence[str]], labels: list[int], numbers: list[int], decimal: str) -> bool:
@@ -70,6 +80,7 @@ def may_hold_totals(rows: Sequence[Sequence[str]], labels: list[int], numbers: l
 def find_totals(batches: Iterable[Batch], labels: Sequence[str], numbers: Sequence[str]) -> Totals:
     """Read a whole table, of which these columns hold labels and numbers."""
     labelled: list[_Row] = []
+    by_label: defaultdict[str, _Label] = defaultdict(_Label)
     first: list[_Row] = []
     last: deque[_Row] = deque(maxlen=_EDGE_ROWS)
     sums, count = np.zeros(len(numbers)), 0
@@ -84,13 +95,20 @@ def find_totals(batches: Iterable[Batch], labels: Sequence[str], numbers: Sequen
             running = np.cumsum(np.vstack([sums, np.where(ordinary[:, None], np.nan_to_num(values), 0)]), axis=0)
             counts = np.cumsum(np.append(count, ordinary))
             at = np.flatnonzero(ordinary)
-            for kept, rows in ((labelled, np.flatnonzero(filled & says)), (first, at[:1]), (last, at[-_EDGE_ROWS:])):
-                kept.extend(_row(batch, row, labels, values, running, counts) for row in rows.tolist())
+            row_at = partial(_row, batch, labels, values, running, counts)
+            first += map(row_at, at[:1].tolist())
+            last += map(row_at, at[-_EDGE_ROWS:].tolist())
+            for row in map(row_at, np.flatnonzero(filled & says).tolist()):
+                label = by_label[row.label]
+                label.numbers.append(row.number)
+                label.together = label.together + np.nan_to_num(row.values)
+                if len(label.numbers) <= _MOST_COMPARED:
+                    labelled.append(row)
             sums, count = running[-1], int(counts[-1])
-        return _decide(labelled, first[:1], list(last), sums, count)
+        return _decide(labelled, by_label, first[:1], list(last), sums, count)
 
 
-def _row(batch: Batch, row: int, labels: Sequence[str], values: Array, running: Array, counts: Array) -> _Row:
+def _row(batch: Batch, labels: Sequence[str], values: Array, running: Array, counts: Array, row: int) -> _Row:
     texts = {name: batch.columns[name].text(row) for name in labels if batch.columns[name].numbers is None}
     known = (name for name, text in texts.items() if _says_total(text) or _word(text) in _MEANS | _WHOLES)
     name = next(known, labels[0])
@@ -98,7 +116,9 @@ def _row(batch: Batch, row: int, labels: Sequence[str], values: Array, running: 
     return _Row(batch.first + row, label, place, values[row].copy(), running[row].copy(), int(counts[row]))
 
 
-def _decide(labelled: list[_Row], first: list[_Row], last: list[_Row], sums: Array, count: int) -> Totals:
+def _decide(
+    labelled: list[_Row], by_label: dict[str, _Label], first: list[_Row], last: list[_Row], sums: Array, count: int
+) -> Totals:
     totals, top, above_top = Totals(), np.zeros(len(sums)), 0
     for row in reversed(last):
         if not _summarises_the_rest(row, sums, count):
@@ -115,7 +135,6 @@ def _decide(labelled: list[_Row], first: list[_Row], last: list[_Row], sums: Arr
     counts = np.clip([0, *(row.count for row in labelled), count], above_top, count)
     running = np.array([top, *(row.above for row in labelled), sums])
     running[counts == count], running[counts == above_top] = sums, top
-    by_label: defaultdict[str, list[tuple[_Row, bool]]] = defaultdict(list)
     for at, row in enumerate(labelled, 1):
         near = slice(max(at - _MOST_NESTED, 0), at + _MOST_NESTED + 1)
         sizes = counts[near] - counts[at]
@@ -123,18 +142,16 @@ def _decide(labelled: list[_Row], first: list[_Row], last: list[_Row], sums: Arr
         adds_up = _adds_up(row.values, groups, np.abs(sizes), _CLOSE)
         if (at_edge := counts[at] in (above_top, count)) and count - above_top > 1:
             adds_up |= _adds_up(row.values, (sums - top)[None], np.array([count - above_top]), _LOOSE)
-        by_label[row.label].append((row, adds_up))
+        by_label[row.label].adding_up.append(adds_up)
         if at_edge and adds_up:
             totals.rows.add(row.number)
-    for label, members in by_label.items():
-        rows = [row for row, _ in members]
-        together = np.nansum([row.values for row in rows], axis=0)
-        if 2 * sum(adds_up for _, adds_up in members) > len(rows) or (
-            len(rows) > 1 and _adds_up(together, (sums - top)[None], np.array([count]), _CLOSE)
-        ):
-            totals.rows.update(row.number for row in rows)
-        elif len(rows) == 1 and rows[0].count in (0, count) and count > 2 and _label().fullmatch(label):
-            totals.unexplained = rows[0].place
+        elif at_edge and count > 2 and len(by_label[row.label].numbers) == 1 and _label().fullmatch(row.label):
+            totals.unexplained = row.place
+    for label in by_label.values():
+        # One level may add up the others row by row, or as a block of its own.
+        as_block = len(label.numbers) > 1 and _adds_up(label.together, (sums - top)[None], np.array([count]), _CLOSE)
+        if as_block or 2 * sum(label.adding_up) > len(label.adding_up):
+            totals.rows.update(label.numbers)
     return totals
 
 

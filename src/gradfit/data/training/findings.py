@@ -105,7 +105,7 @@ class Findings:
             for name, years in self.short_years.items()
         ]
         if padded := [name for name in (target, *features) if name in self.padded]:
-            notes.append(f"Read as codes and not as numbers, because of leading zeros: {named(padded)}.")
+            notes.append(f"Read as codes, because of leading zeros: {named(padded)}. For numbers, save them without.")
         if self.sentinels:
             values = sorted(set().union(*self.sentinels.values()))
             markers = [f"{value:.15g}" for value in values]
@@ -143,4 +143,4 @@ def _common_style(name: str, one: Style, other: Style) -> Style:
             f"Column {shown(name)} is written like {shown(one)} in some parts of the table, and like {shown(other)} in "
             "others. Write it in one style, with one unit."
         )
-    return one if one.group else other
+    return one._replace(group=one.group or other.group, negative=one.negative or other.negative)

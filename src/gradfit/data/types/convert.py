@@ -160,7 +160,9 @@ class Converter:
             # New rows may leave the unit out, or name the currency. Another unit would be another scale.
             value, own = read_styled(text, usual.decimal_mark(decimal)) or (None, _PLAIN)
             known_unit = own.unit == usual.unit or (not usual.has_unit and own.is_money and own.unit == style.unit)
-            return value if (known_unit or not own.has_unit) and own.group in ("", usual.group, style.group) else None
+            known_group = own.group in ("", usual.group, style.group)
+            known_sign = own.negative in ("", usual.negative, style.negative)
+            return value if (known_unit or not own.has_unit) and known_group and known_sign else None
 
         def parse(text: str) -> float | None:
             value = read(text)
@@ -178,10 +180,12 @@ class Converter:
             if any(style):
                 self.styles[name] = style
                 return
-        # Batches that were read already have fixed the unit, so that only a thousands separator can still be new.
+        # Batches that were read already have fixed the unit, but a separator or a sign may still be new.
         known = self.styles.get(name)
         found = find_style(self._all_texts(name), unanimous=known is None)
-        self.styles[name] = found if known is None else known._replace(group=known.group or found.group)
+        if known is not None:
+            found = known._replace(group=known.group or found.group, negative=known.negative or found.negative)
+        self.styles[name] = found
         self._final_styles.add(name)
 
     def _usual_style(self, name: str) -> Style:

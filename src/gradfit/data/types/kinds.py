@@ -64,7 +64,8 @@ def kind_of_texts(texts: Sequence[str], counts: Array, markers: Markers, date_fo
 
 def may_hold_codes(cells: Cells) -> bool:
     """A quick test for a number with a leading zero. Readers hand such a column over as text."""
-    return cells.numbers is None and has_leading_zeros(cells.texts)
+    fractions = len(cells.texts) > 0 and "." in cells.texts[0] and parse_number(cells.texts[0], ".") is not None
+    return cells.numbers is None and not fractions and has_leading_zeros(cells.texts)
 
 
 def are_padded_codes(texts: Sequence[str], markers: Markers) -> bool:

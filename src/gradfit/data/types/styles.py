@@ -23,7 +23,7 @@ _CELL = (
     r"\s?(?P<suffix>[^\d\s.,+()-]\D{0,11}?[23]?)?(?P<trail>[-)]?)"
 )
 _GROUPED = re.compile(r"([1-9]\d{0,2}([.,' ])(?:\d{2,3}\2)*\d{3})(?:(?!\2)([.,])(\d+))?")
-_STORED = re.compile(r"([^#]*)#(?:([.,' ])###)?(.*)", re.DOTALL)
+_STORED = re.compile(r"([^#]*)#(?:([.,' ])###)?(.*?)(?:;(\(#\)|#-))?", re.DOTALL)
 _GROUP_MARKS = str.maketrans("’\xa0\u202f\u2009", "'   ")
 _POINT_CURRENCIES = set("$£¥￥₹₩")  # a comma before three digits separates thousands in these
 _THREE_DECIMALS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
@@ -31,20 +31,25 @@ _FRACTION = re.compile(r"\d*([.,])\d+(?:[eE][-+]?\d+)?")
 
 
 class Style(NamedTuple):
-    """What a column writes before its numbers, between their thousands, and after them."""
+    """What a column writes before its numbers, between their thousands, and after them.
+
+    negative: "(#)" or "#-", where accountants' forms take the place of a leading minus.
+    """
 
     prefix: str = ""
     group: str = ""
     suffix: str = ""
+    negative: str = ""
 
     def __str__(self) -> str:
         """As a spreadsheet shows a format, such as $#,###. A model stores this."""
-        return f"{self.prefix}#{self.group}{'###' * bool(self.group)}{self.suffix}"
+        positive = f"{self.prefix}#{self.group}{'###' * bool(self.group)}{self.suffix}"
+        return f"{positive};{self.negative}" if self.negative else positive
 
     @classmethod
     def parse(cls, stored: str) -> Style:
         match = _STORED.fullmatch(stored)
-        return cls(match[1], match[2] or "", match[3]) if match else cls()
+        return cls(match[1], match[2] or "", match[3], match[4] or "") if match else cls()
 
     @property
     def unit(self) -> tuple[str, str]:
@@ -65,7 +70,8 @@ class Style(NamedTuple):
             return None
         value, own = found
         same_unit = own.unit == self.unit or (not own.has_unit and not abs(value) > 0)
-        return value if same_unit and (own.group == self.group if own.group else not self._groups(value)) else None
+        same_group = own.group == self.group if own.group else not self._groups(value)
+        return value if same_unit and same_group and (own.negative == self.negative or not value < 0) else None
 
     def decimal_mark(self, decimal: str) -> str:
         """A file's decimal mark. Where that is unknown, the thousands separator tells it."""
@@ -94,7 +100,8 @@ def read_styled(text: str, decimal: str) -> tuple[float, Style] | None:
     sign = match["lead"] + match["sign"] + match["trail"]
     if sign not in ("", "+", "-", "()"):
         return None
-    style = Style(match["prefix"] or "", group, (match["suffix"] or "").strip().replace("％", "%"))
+    suffix = (match["suffix"] or "").strip().replace("％", "%")
+    style = Style(match["prefix"] or "", group, suffix, {")": "(#)", "-": "#-"}.get(match["trail"], ""))
     return -value if sign in ("-", "()") else value, style
 
 
@@ -115,12 +122,15 @@ def find_style(cells: Iterable[tuple[str, str]], unanimous: bool) -> Style:
 
     unanimous: whether a single cell with another unit, or without one, rules a unit out.
     """
-    units, groups = Counter[tuple[str, str]](), Counter[str]()
-    largest_plain, smallest_grouped = 0.0, math.inf
+    units, groups, negatives = Counter[tuple[str, str]](), Counter[str](), Counter[str]()
+    largest_plain, smallest_grouped, has_positive = 0.0, math.inf, False
     for text, decimal in cells:
         value, style = read_styled(text, decimal) or (0.0, Style())
         if abs(value) > 0 or style.has_unit:
             units[style.unit] += 1
+        has_positive |= value > 0
+        if value < 0:
+            negatives[style.negative] += 1
         if style.group:
             groups[style.group] += 1
             smallest_grouped = min(smallest_grouped, abs(value))
@@ -128,6 +138,9 @@ def find_style(cells: Iterable[tuple[str, str]], unanimous: bool) -> Style:
             largest_plain = abs(value)
     prefix, suffix = units.most_common(1)[0][0] if units and not (unanimous and len(units) > 1) else ("", "")
     style = Style(prefix, groups.most_common(1)[0][0] if groups else "", suffix)
+    # Unless it is money, a lone (5) may be a remark, and a column of nothing else may be labels.
+    if len(negatives) == 1 and (style.has_unit or style.group or (has_positive and negatives.total() > 1)):
+        style = style._replace(negative=next(iter(negatives)))
     # One 1,234 among small numbers is as likely a fraction that was typed with the wrong mark.
     slip = groups.total() == 1 and not style.has_unit and 0 < 10 * largest_plain < smallest_grouped
     return style._replace(group="") if slip or style._groups(largest_plain) else style
