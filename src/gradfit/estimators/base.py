@@ -11,13 +11,12 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn import exceptions
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gradfit import errors
-from gradfit.data.inputs import matrix_parts, require_rows, row_values
+from gradfit.data.inputs import matrix_parts
 from gradfit.data.inputs.extras import with_extras
 from gradfit.engine.arrays import Array, SparseMatrix
 from gradfit.engine.blocks.block import Block, csr
@@ -25,14 +24,13 @@ from gradfit.engine.cross_validation import is_auto
 from gradfit.engine.dataset import Dataset, NumberedNames
 from gradfit.engine.history import History
 from gradfit.engine.losses import Loss
-from gradfit.engine.objective.column_statistics import FiniteCheck
 from gradfit.engine.online import Summary, learn, summary_of_fit
 from gradfit.engine.rules import Rule
-from gradfit.engine.sources.base import Source
 from gradfit.engine.sources.memory import MemorySource
 from gradfit.engine.sources.threads import using_threads
 from gradfit.errors import DataWarning, DivergedError, InputError, WarningNote
 from gradfit.estimators.formulas import FormulaTable, require_frame, table_and_target
+from gradfit.estimators.validation import is_plain_matrix, is_plain_target, require_finite
 from gradfit.model.prediction import predictions
 from gradfit.model.result import Model
 from gradfit.model.scores import Finish, predicted
@@ -108,7 +106,7 @@ class LinearEstimator(BaseEstimator):
     def _checked(self, *data: Any, reset: bool) -> Any:
         """X, or X and y. scikit-learn's validation takes as long as a small fit, so plain arrays skip it."""
         X, y = data[0], data[1:]
-        plain = _is_plain_matrix(X) and all(_is_plain_target(each, X.shape[0]) for each in y)
+        plain = is_plain_matrix(X) and all(is_plain_target(each, X.shape[0]) for each in y)
         if plain and not hasattr(self, "feature_names_in_"):
             if reset:
                 self.n_features_in_ = X.shape[1]
@@ -177,7 +175,7 @@ class LinearEstimator(BaseEstimator):
         try:
             model, solution = model_and_solution(dataset, settings)
         except InputError:
-            _require_finite(dataset.source, dataset.names)
+            require_finite(dataset.source, dataset.names)
             raise
         assert model.training is not None
         summary = None
@@ -209,7 +207,7 @@ class LinearEstimator(BaseEstimator):
             raise InputError('alpha="auto" needs all the rows at once. Give a number, or call fit on the first chunk.')
 
         block = Block(*matrix_parts(X), y, weights)
-        _require_finite(MemorySource([block]), self._names)
+        require_finite(MemorySource([block]), self._names)
         blocks = [_against_rest(block, event) for event in range(count)] if count > 1 else [block]
         with using_threads(self._threads()):
             summaries = [
@@ -245,7 +243,7 @@ class LinearEstimator(BaseEstimator):
             with using_threads(self._threads()):
                 return predicted(scored, parameters, NumberedNames(scored.columns), finish)
         except InputError:
-            _require_finite(MemorySource([block]), self._names)
+            require_finite(MemorySource([block]), self._names)
             raise
 
     def _intercept(self) -> bool:
@@ -280,27 +278,8 @@ class LinearEstimator(BaseEstimator):
         return int(self.n_jobs if self.n_jobs > 0 else max(1, cpu_count() + 1 + self.n_jobs))
 
 
-def _require_finite(source: Source, names: Sequence[str]) -> None:
-    """The engine's message, in the words that scikit-learn's users and tools look for."""
-    try:
-        FiniteCheck(source, names)()
-    except InputError as error:
-        raise InputError(f"Input X contains NaN or infinity. {error}") from None
-
-
 def _against_rest(block: Block, event: int) -> Block:
     return replace(block, y=(block.y == event).astype(np.float64))
-
-
-def _is_plain_matrix(X: Any) -> bool:
-    known = type(X) is np.ndarray or (issparse(X) and X.format == "csr")
-    return known and X.ndim == 2 and X.dtype.kind in "biuf" and 0 not in X.shape
-
-
-def _is_plain_target(y: Any, rows: int) -> bool:
-    if not (type(y) is np.ndarray and y.shape == (rows,)):
-        return False
-    return y.dtype.kind in "biuU" or (y.dtype.kind == "f" and bool(np.isfinite(y).all()))
 
 
 def _stored_columns(sparse: SparseMatrix) -> tuple[SparseMatrix, Array]:
@@ -311,15 +290,6 @@ def _stored_columns(sparse: SparseMatrix) -> tuple[SparseMatrix, Array]:
 
 def _total_weight(y: Array, weights: Array | None) -> float:
     return float(len(y) if weights is None else weights.sum())
-
-
-def checked_weights(sample_weight: Any, rows: int, allow_all_zero: bool) -> Array | None:
-    if (weights := row_values("sample_weight", sample_weight, rows)) is None:
-        return None
-    require_rows((weights >= 0) & (weights < np.inf), weights, "sample_weight must be finite and 0 or more")
-    if not (allow_all_zero or weights.any()):
-        raise InputError("Every sample weight is zero, so there are no rows to fit.")
-    return weights
 
 
 def _warmed(settings: Settings, start: Array | None) -> Settings:

@@ -16,7 +16,8 @@ from gradfit.engine.arrays import Array
 from gradfit.engine.losses import Logistic, Loss, Softmax, SquaredHinge
 from gradfit.engine.rules import Rule
 from gradfit.errors import InputError
-from gradfit.estimators.base import LinearEstimator, checked_weights
+from gradfit.estimators.base import LinearEstimator
+from gradfit.estimators.validation import checked_weights
 from gradfit.model import scores
 
 _LOSSES = "logistic", "softmax", "log_loss", "cross_entropy", "squared_hinge"

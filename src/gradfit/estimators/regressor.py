@@ -12,7 +12,8 @@ from gradfit.data.inputs import require_rows, row_values
 from gradfit.engine.arrays import Array
 from gradfit.engine.losses import LOSSES, Loss
 from gradfit.errors import InputError
-from gradfit.estimators.base import LinearEstimator, checked_weights
+from gradfit.estimators.base import LinearEstimator
+from gradfit.estimators.validation import checked_weights
 from gradfit.model.scores import as_they_are, means
 
 _LOSSES = {name: loss for name, loss in LOSSES.items() if not loss.classifies} | dict.fromkeys(
