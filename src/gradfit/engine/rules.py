@@ -184,6 +184,8 @@ class Rule:
         self._require("step_tol", not self.step_tol or _within(self.step_tol, 0, math.inf), "a positive number")
         self._require("seed", _counts(self.seed, 0), "a whole number, 0 or more")
         for option, value in vars(self).items():
+            if option in ("scale", "shuffle", "nesterov"):
+                self._require(option, isinstance(value, Integral | np.bool_) and value in (0, 1), "True or False")
             if option in ("beta", "beta1", "beta2", "rho", "eps") and not self.is_custom:
                 self._require(option, value == 0 or _within(value, 0, 1), "at least 0 and below 1")
 
@@ -235,7 +237,7 @@ class GD(Rule):
     """
 
     name = "gd"
-    formula = ("step = −lr·g",)
+    formula = ("step = -lr * g",)
     idle_without_gradient = linear = True
 
     def update(self, g: Values, m: Values, v: Values, lr: float, t: float) -> Update:
@@ -270,7 +272,7 @@ class Momentum(Rule):
     """
 
     name = "momentum"
-    formula = "m = beta·m + g", "step = −lr·m, or with nesterov −lr·(g + beta·m)"
+    formula = "m = beta * m + g", "step = -lr * m, or with nesterov -lr * (g + beta * m)"
     linear = True
     beta: float = 0.9
     nesterov: bool = False
@@ -299,7 +301,7 @@ class Adagrad(Rule):
     """
 
     name = "adagrad"
-    formula = "v = v + g²", "step = −lr·g / (√v + eps)"
+    formula = "v = v + g**2", "step = -lr * g / (sqrt(v) + eps)"
     idle_without_gradient = True
     step_share = 0.5
     eps: float = 1e-10
@@ -321,7 +323,7 @@ class RMSProp(Rule):
     """
 
     name = "rmsprop"
-    formula = "v = rho·v + (1 − rho)·g²", "step = −lr·g / (√v + eps)"
+    formula = "v = rho * v + (1 - rho) * g**2", "step = -lr * g / (sqrt(v) + eps)"
     step_share = 0.005
     rho: float = 0.9
     eps: float = 1e-8
@@ -345,9 +347,9 @@ class Adam(Rule):
 
     name = "adam"
     formula = (
-        "m = beta1·m + (1 − beta1)·g",
-        "v = beta2·v + (1 − beta2)·g²",
-        "step = −lr · m/(1 − beta1ᵗ) / (√(v/(1 − beta2ᵗ)) + eps)",
+        "m = beta1 * m + (1 - beta1) * g",
+        "v = beta2 * v + (1 - beta2) * g**2",
+        "step = -lr * m / (1 - beta1**t) / (sqrt(v / (1 - beta2**t)) + eps)",
     )
     counts_updates = True
     step_share = 0.05

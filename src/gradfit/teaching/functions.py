@@ -53,7 +53,8 @@ class Function:
         return [values[index] for index in range(len(values))]
 
     def __repr__(self) -> str:
-        return f"{self.name}: f({', '.join('xy'[: len(self.start)])}) = {self.text}"
+        text = self.text.replace("−", "-").replace("²", "^2").replace("⁴", "^4")  # not every console has these
+        return f"{self.name}: f({', '.join('xy'[: len(self.start)])}) = {text}"
 
 
 bowl = Function(

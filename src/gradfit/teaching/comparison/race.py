@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from inspect import signature
 from typing import Any
 
 import numpy as np
 
-from gradfit.data.reading import open_dataset
+from gradfit.data.reading import READING_OPTIONS, open_dataset
 from gradfit.engine.rules import GD
 from gradfit.engine.textbook.standardisation import scaling_of, starting_point
 from gradfit.errors import InputError
@@ -54,6 +55,8 @@ def compare(
 
     >>> print(gradfit.compare("examples/diabetes.csv", "Y", features=["BMI"]))
     """
+    if not callable(data):
+        refuse_unknown(data_options, {*READING_OPTIONS, *signature(compare).parameters}, "compare")
     settings = Settings(loss=loss, l1=l1, l2=l2, intercept=intercept, tol=tol, seed=seed)
     racers, swept = line_up(optimizers, callable(data)), _checked_rates(rates)
     options = {"start": _shared_start(racers) if start is None else start, "epochs": epochs, "lr": lr, "scale": scale}

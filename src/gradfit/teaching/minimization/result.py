@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from gradfit.engine.history import History
 from gradfit.engine.rules import Rule
 from gradfit.engine.status import Status
 from gradfit.teaching.minimization.user_function import UserFunction
+
+if TYPE_CHECKING:
+    from gradfit.model.explanation import Explanation
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,6 +44,17 @@ class Minimization:
     @property
     def steps(self) -> int:
         return int(self.history.step[-1])
+
+    def explain_step(self, step: int = 1) -> Explanation:
+        """One update with its numbers: the gradient, the rule's state and the step."""
+        from gradfit.model.explanation import replay, require_step
+
+        def gradient(x: Array) -> Array:
+            return np.array(self.function.gradient(x.copy()), np.float64)
+
+        require_step(step, self.history)
+        names = list("xy") if len(self.x) <= 2 else [f"x{index}" for index in range(len(self.x))]
+        return replay(self.optimizer, self.history.step, self.history.path, gradient, step, names, 0 * self.x)
 
     def __repr__(self) -> str:
         return f"<gradfit.Minimization: {self.status}, f({point_text(self.x)}) = {self.value:.6g}\n  {self.message}>"
