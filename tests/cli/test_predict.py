@@ -145,3 +145,13 @@ def test_a_bad_cell_gets_only_advice_that_predict_can_follow(cli, row, advice):
     cli("fit old.csv --target y --save dated.json")
     said = cli("predict dated.json new.csv").err
     assert advice in said and "--" not in said
+
+
+def test_intervals_are_those_of_statsmodels_and_empty_where_there_is_no_prediction(cli):
+    formulas = pytest.importorskip("statsmodels.formula.api")
+    cli("fit diabetes.csv --target Y --features BMI --save model.json")
+    Path("new.csv").write_text("id,BMI\n1,20\n2,\n3,35\n")
+    found = pd.read_csv(io.StringIO(cli("predict model.json new.csv --interval observation --level 0.8").out))
+    peer = formulas.ols("Y ~ BMI", pd.read_csv("diabetes.csv")).fit().get_prediction({"BMI": [20, 35]})
+    np.testing.assert_allclose(found.loc[[0, 2], ["low", "high"]], peer.conf_int(obs=True, alpha=0.2))
+    assert found.loc[1].isna().all()

@@ -28,8 +28,8 @@ _UNWRITABLE = {".xlsx", ".xls", ".ods", ".json", ".jsonl", ".feather", ".arrow",
 _CELLS_AT_ONCE = 1 << 18
 
 
-def output_table(model: Model, kept: dict[str, Any], z: Array) -> pa.Table:
-    """The kept columns, the prediction, and each class's probability. A row without a score has nulls."""
+def output_table(model: Model, kept: dict[str, Any], z: Array, ends: Array | None = None) -> pa.Table:
+    """The kept columns, the prediction, each class's probability, and an interval's ends. Unscored rows have nulls."""
     known = ~np.isnan(z[0])
     if model.classes is None:
         own = {"prediction": number_array(scores.means(model.loss_function, z), known)}
@@ -39,6 +39,8 @@ def output_table(model: Model, kept: dict[str, Any], z: Array) -> pa.Table:
         if model.loss_function.gives_probabilities:
             for label, chances in zip(model.classes, model.loss_function.probabilities(z), strict=True):
                 own[f"probability_{label}"] = number_array(chances, known)
+    if ends is not None:
+        own |= {"low": number_array(ends[0], known), "high": number_array(ends[1], known)}
     columns = dict(kept)
     for name, values in own.items():
         while name in columns:
