@@ -30,6 +30,7 @@ from gradfit.model.training import Training
 
 if TYPE_CHECKING:
     from gradfit.engine.cross_validation.record import Validation
+    from gradfit.model.explanation import Explanation
 
 _NOTEBOOK_ROWS = 12
 
@@ -285,6 +286,12 @@ class Model:
     def test_metrics(self) -> dict[str, float] | None:
         """The same on the rows of ``holdout`` or ``test``, if there were any."""
         return dict(self.measured[1].values) if self.measured[1] else None
+
+    def explain_step(self, step: int = 1) -> Explanation:
+        """One update of a textbook optimizer with its numbers: predictions, errors, gradient, state and step."""
+        from gradfit.model.explanation import explain_step
+
+        return explain_step(self, step)
 
     def summary(self, max_rows: int | None = 200) -> str:
         """The status, coefficients, metrics and notes as text. ``max_rows`` limits the table of coefficients."""

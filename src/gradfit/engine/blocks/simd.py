@@ -91,6 +91,10 @@ def _where(condition: bool, yes: float, no: float) -> float:
     return _select(condition, yes, no)
 
 
+def _horner(coefficients: tuple[float, ...], x: float) -> float:
+    return _polynomial(coefficients, x)
+
+
 def _stand_in(function: Any, scalar: Any) -> None:
     overload(function, jit_options=INLINED, strict=False)(lambda *args: scalar)
 
@@ -100,6 +104,7 @@ _stand_in(elementary.expm1, _expm1)
 _stand_in(elementary.log, _log)
 _stand_in(elementary.log1p, _log1p)
 _stand_in(elementary.where, _where)
+_stand_in(elementary.polynomial, _horner)
 for _function in elementary.SHARED:
     _stand_in(_function, _function)
 

@@ -81,7 +81,7 @@ class Loss:
         raise NotImplementedError
 
     def refined(self, total: Summation) -> Loss | None:
-        """This loss with its constant moved to suit all the rows, or None if ``fitted_to`` a sample is exact enough."""
+        """This loss with the constant that suits all the rows, or None if ``fitted_to`` a sample is exact enough."""
         return None
 
     def with_constant(self, constant: float) -> Loss:

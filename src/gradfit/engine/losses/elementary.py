@@ -44,6 +44,14 @@ def where(condition: Array, yes: Array | float, no: Array | float) -> Array:
     return np.where(condition, yes, no)
 
 
+def polynomial(coefficients: tuple[float, ...], x: Array) -> Array:
+    """By Horner's rule, with the highest power first."""
+    total = coefficients[0] * x + coefficients[1]
+    for coefficient in coefficients[2:]:
+        total = total * x + coefficient
+    return total
+
+
 def divergence(y: Array, log_mean: Array) -> Array:
     """y·log(y / mean) − y + mean. It is written about log y, so that it keeps its digits where the mean is near y."""
     size = where(y > 0, y, 1.0)
@@ -55,11 +63,7 @@ def log_normal_cdf(x: Array) -> tuple[Array, Array, Array]:
     """log Φ(x), its derivative, and minus its second derivative, with full precision in both tails."""
     size = abs(x)
     inverse = 1.0 / (size + 4.0)
-    u = 8.0 * inverse - 1.0
-    series = 0.0 * u
-    for coefficient in _HAZARD_SERIES:
-        series = series * u + coefficient
-    excess = series * inverse
+    excess = polynomial(_HAZARD_SERIES, 8.0 * inverse - 1.0) * inverse
     hazard = size + excess
     log_tail = -0.5 * size * size - log(_ROOT_TWO_PI * hazard)
     tail = exp(log_tail)

@@ -16,7 +16,7 @@ from gradfit.errors import InputError
 # Counts that vary no more than Poisson's have an infinite shape. At this many times their size, it can't be told apart.
 _LARGEST_SHAPE = 1e7
 _LONGEST_STEP = 2.0  # in the shape's logarithm, whose likelihood is concave only near its peak
-_LAST_STEP = 1e-4  # Newton's method leaves about its square
+_LAST_STEP = 3e-4  # Newton's method leaves about its square
 _MAX_STEPS = 60
 
 
@@ -77,11 +77,11 @@ class NegativeBinomial(LogLinkLoss):
         return NegativeBinomial(constant)
 
     def fitted_to(self, z: Array, y: Array, weights: Array | None) -> Loss:
-        return NegativeBinomial(self.shape or 1.0).refined(lambda task, *args: task(z, y, weights, *args))
+        return self.refined(lambda task, *args: task(z, y, weights, *args))
 
     def refined(self, total: Summation) -> Loss:
         """The shape of greatest likelihood for these means, by Newton's method on its logarithm."""
-        log_shape, low, high = math.log(self.constant), -math.inf, math.inf
+        log_shape, low, high = math.log(self.shape or 1.0), -math.inf, math.inf
         for _ in range(_MAX_STEPS):
             slope, curvature, counts, squares = total(_shape_sums, math.exp(log_shape)).tolist()
             largest = math.log(_LARGEST_SHAPE * max(1.0, squares / (counts or 1.0)))
@@ -98,8 +98,9 @@ class NegativeBinomial(LogLinkLoss):
 def _shape_sums(z: Array, y: Array, weights: Array | None, shape: float) -> Array:
     """The log-likelihood's first two derivatives in the shape's logarithm, then Σ y and Σ y²."""
     weights = np.ones(len(y)) if weights is None else weights
-    counts, places = np.unique(y[y > 0], return_inverse=True)
-    totals = np.bincount(places, weights[y > 0], len(counts))
+    [positive] = (y > 0).nonzero()
+    counts, places = np.unique(y[positive], return_inverse=True)
+    totals = np.bincount(places, weights[positive], len(counts))
     digamma, trigamma = digamma_rise(shape, counts)
     mean = np.exp(z[0])
     surplus = (mean - y) / (mean + shape)
