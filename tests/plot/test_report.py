@@ -28,7 +28,7 @@ def colours(browser):
     pixels = np.array(Image.open(io.BytesIO(browser.screenshot())).convert("RGB"), dtype=int)
     box = browser.evaluate("document.querySelector('svg').getBoundingClientRect().toJSON()")
     pixels = pixels[int(box["top"]) : int(box["bottom"]), 470:930]
-    return [(abs(pixels - colour).sum(axis=2) < 60).sum() for colour in ([213, 94, 0], [18, 60, 99])]
+    return [(abs(pixels - colour).sum(axis=2) < 60).sum() for colour in ([0, 166, 207], [100, 119, 141])]
 
 
 def test_it_renders_and_the_slider_moves_the_path(browser, adagrad, tmp_path):
@@ -92,6 +92,12 @@ def test_a_race_has_a_report_too(browser, tmp_path):
     browser.evaluate("slider.value = 20; slider.dispatchEvent(new Event('input'))")
     assert browser.evaluate(SHAPES) != at_end
     assert not browser.complaints()
+
+
+def test_a_race_on_a_function_has_a_report(tmp_path):
+    race = gradfit.compare(gradfit.functions.valley, optimizers=["gd", "adam"], epochs=20, rates=[0.01])
+    plot.report(race, page := tmp_path / "race.html")
+    assert "Optimizers compared on a function" in page.read_text(encoding="utf-8")
 
 
 def test_a_model_without_its_data_has_a_shorter_report(tmp_path):

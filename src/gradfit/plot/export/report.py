@@ -11,33 +11,25 @@ from gradfit.model.summary import outline
 from gradfit.output.atomic import replacing
 from gradfit.output.html import templates
 from gradfit.output.script import joined_modules, security_policy
-from gradfit.plot.data.runs import runs_of
+from gradfit.plot.data.runs import Race, one_model
 from gradfit.plot.export.overlay import DPI, columns_of, data_address, replay_of
 from gradfit.plot.export.replay import stage
 from gradfit.plot.figures.scenes import scene_of
-from gradfit.plot.options import Range, View
-from gradfit.teaching.comparison import Comparison
+from gradfit.plot.options import View
 
 _PACKAGE = "gradfit.plot.export"
 _MOST_ROWS = 500
 _SCREEN_DPI = 90
 
 
-def report(
-    model: Model | Comparison,
-    path: str | os.PathLike[str],
-    *,
-    axes: Sequence[str] | None = None,
-    x_range: Range | None = None,
-    y_range: Range | None = None,
-    against: str | None = None,
-) -> None:
+def report(model: Model | Race, path: str | os.PathLike[str], **options: Any) -> None:
     """Write the status, the coefficients, the metrics and the figures, with a slider that replays the descent.
 
-    The figures show rows of the training data, so share the file only where the data may go.
+    The options are those of ``overview``. The figures show rows of the training data, so share the file only where
+    the data may go.
     """
-    view, first = View(axes, x_range, y_range, against), next(iter(runs_of(model).values()))
-    content = _race(model, first, view) if isinstance(model, Comparison) else _fit(model, view)
+    view = View.of(options, "report")
+    content = _race(model, view) if isinstance(model, Race) else _fit(one_model(model), view)
     script = joined_modules(_PACKAGE, "replay.js")
     page = (
         templates(_PACKAGE).get_template("report.html").render(content, script=script, policy=security_policy(script))
@@ -69,23 +61,28 @@ def _fit(model: Model, view: View) -> dict[str, Any]:
     }
 
 
-def _race(comparison: Comparison, first: Model, view: View) -> dict[str, Any]:
+def _race(race: Race, view: View) -> dict[str, Any]:
+    first, subject, facts = next(iter(race.runs.values())), "a function", []
+    sections = [
+        _section("Results", race.table(), race, {}),
+        _section("Learning rates", [], race, {"rates": "Batch descent at many learning rates"}),
+    ]
+    if isinstance(first, Model):
+        subject = first.target
+        facts.append(("Model", f"{first.loss} loss, {first.rows:,} rows, {first.parameters.size:,} parameters"))
+        sections.append(_section("Feature scaling", [], race, {"scaling": "Descent on raw and on scaled columns"}))
     return {
-        "title": f"Optimizers compared on {first.target}",
+        "title": f"Optimizers compared on {subject}",
         "message": "",
-        "facts": [("Model", f"{first.loss} loss, {first.rows:,} rows, {first.parameters.size:,} parameters")],
-        "replay": replay_of(scene_of(comparison, "race", view), "The optimizers' paths and loss curves"),
-        "sections": [
-            _section("Results", comparison.table(), comparison, {}),
-            _section("Learning rates", [], comparison, {"rates": "Batch descent at many learning rates"}),
-            _section("Feature scaling", [], comparison, {"scaling": "Descent on raw and on scaled columns"}),
-        ],
-        "notes": comparison.remarks(),
+        "facts": facts,
+        "replay": replay_of(scene_of(race, "race", view), "The optimizers' paths and loss curves"),
+        "sections": sections,
+        "notes": race.remarks(),
     }
 
 
 def _section(
-    title: str, rows: Sequence[Sequence[str]], subject: Model | Comparison, figures: dict[str, str]
+    title: str, rows: Sequence[Sequence[str]], subject: Model | Race, figures: dict[str, str]
 ) -> dict[str, Any]:
     """``figures`` maps the name of each to the words that stand for it."""
     pictures = []
