@@ -90,7 +90,7 @@ def test_play_step_reset_and_the_scrubber(page):
     page.open()
     at_end = page.evaluate(PICTURES)
     page.click("reset")
-    assert (page.text("clock"), page.text("equation")) == ("step 0 of 100", "y ≈ 0 + 0 × x")
+    assert (page.text("clock"), page.text("equation")) == ("step 0 of 100", "y ≈ 0 + 0·x")
     assert all(now != then for now, then in zip(page.evaluate(PICTURES), at_end, strict=True))
     page.click("step")
     page.browser.press("Enter")

@@ -67,7 +67,7 @@ def test_the_worked_example_runs_whole(page, examples):
     rule = gradfit.Adagrad(lr=1, start=[-120, -4], scale=False, epochs=100_000)
     page.open(playground=explore(examples / "ten_points.csv", "y", optimizer=rule))
     assert page.evaluate("playground.path()[1000]") == pytest.approx([-118.99340791, 2.46967487], rel=1e-8)
-    assert page.text("equation") == "y ≈ −188.4 + 2.669 × x"
+    assert page.text("equation") == "y ≈ −188.4 + 2.669·x"
 
 
 def test_a_rule_and_a_schedule_of_ones_own_appear(page, examples):

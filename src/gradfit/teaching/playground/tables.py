@@ -80,8 +80,12 @@ def read_table(data: object, target: object, loss: str | Loss, reading: Mapping[
         raise InputError(f"The playground needs a column that varies, to predict {shown(dataset.target)} from.")
     ranked = varied[np.argsort(-_correlations(values[:, varied], block.y), kind="stable")][:MOST_COLUMNS]
     kept = np.sort(ranked)
-    # With one column the surface shows the whole model. Two show a classifier's boundary.
-    few = ranked if len(kept) <= 2 or reading.get("features") else ranked[: 1 + targets.loss.classifies]
+    asked_for = (
+        reading.get("features") is not None or reading.get("formula") or (isinstance(target, str) and "~" in target)
+    )
+    # With one column the surface shows the whole model, and two show a classifier's boundary. Indicators draw poorly.
+    best = sorted(ranked, key=lambda column: len(set(values[:, column])) <= 2)[: 1 + targets.loss.classifies]
+    few = kept if len(kept) <= 2 or asked_for else best
     return Table(
         target=printable(dataset.target),
         names=[printable(dataset.names[column]) for column in kept.tolist()],
@@ -106,7 +110,7 @@ def examples() -> dict[str, Table]:
     above = replace(
         diabetes,
         y=[float(value > middle) for value in diabetes.y],
-        labels=[f"≤ {middle}", f"> {middle}"],
+        labels=[f"Y ≤ {middle}", f"Y > {middle}"],
         loss=Logistic.name,
         chosen=[diabetes.names.index(name) for name in ("BMI", "S5")],
     )

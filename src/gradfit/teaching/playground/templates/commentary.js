@@ -74,7 +74,7 @@ export class Commentary {
     const swatch = element("i");
     swatch.style.borderTop = `3px ${dash.length ? (dash[0] > 3 ? "dashed" : "dotted") : "solid"} ${colour}`;
     const remove = () => {
-      this.page.change({ pins: this.page.settings.pins.toSpliced(place, 1) });
+      this.page.change({ pins: this.page.settings.pins.filter((_, k) => k !== place) });
       byId("pin").focus();
     };
     const label = runLabel(run);

@@ -15,6 +15,10 @@ function including(values, chosen) {
   return [...new Set([...values, chosen])].sort((left, right) => left - right);
 }
 
+function replaced(values, place, value) {
+  return values.map((old, k) => (k === place ? value : old));
+}
+
 export class Controls {
   constructor(page) {
     Object.assign(this, { page, keptOptions: remembering(), keptColumns: remembering() });
@@ -40,11 +44,14 @@ export class Controls {
     for (const k of [0, 1]) {
       on(`axis-${k}`, (axis) => {
         const { axes } = page.settings;
-        page.change({ axes: axes.includes(Number(axis)) ? axes.toReversed() : axes.with(k, Number(axis)), zoom: 0 });
+        page.change({
+          axes: axes.includes(Number(axis)) ? [axes[1], axes[0]] : replaced(axes, k, Number(axis)),
+          zoom: 0,
+        });
       });
       enableTyping(byId(`start-${k}`), isModerate, (value) => {
         const { recipe, axes } = page.settings;
-        page.changeRecipe({ start: recipe.start.with(axes[k], value) });
+        page.changeRecipe({ start: replaced(recipe.start, axes[k], value) });
       });
     }
   }

@@ -50,7 +50,9 @@ export class CurveView {
           { colour: GREY, width: 1, dash: [3, 4] },
         );
         const note = say("lowest", { value: formatNumber(problem.lowest) });
-        if (problem.hasMinimum) chart.text(note, chart.right - 6, chart.top + 11, { align: "right", halo: true });
+        const endsHigh = !(chart.y(curves.at(-1).at(-1)[1]) > chart.top + chart.plotHeight / 2);
+        const place = endsHigh ? chart.y(problem.lowest) - 10 : chart.top + 11;
+        if (problem.hasMinimum) chart.text(note, chart.right - 6, place, { align: "right", halo: true });
       }
       for (const [place, { run, live, ...style }] of styles.entries()) {
         const now = Math.min(step, run.steps);

@@ -78,6 +78,7 @@ export class FitView {
       ticks: column === TARGET ? table.labels?.map((label, code) => [code, label]) : undefined,
     }));
     const plane = this.parameters.length === 2;
+    if (plane) y.ends[1] += (y.ends[1] - y.ends[0]) * (10 / chart.plotHeight); // room for the classes' names
     chart.draw(x, y, () => {
       if (plane) this.shade(this.scoreOf(scene.run, step));
       // The lines go over a cloud of points, but under a few.
@@ -92,8 +93,9 @@ export class FitView {
       const inHand = this.dragged ?? (chart.canvas.matches(":focus-visible") ? this.keyHandle : null);
       if (inHand !== null) chart.dot([this.xs[inHand], this.ys[inHand]], 8, null, INK, 2);
       for (const [code, label] of plane ? table.labels.entries() : []) {
-        const style = { colour: CLASS_COLOURS[code], align: "left", halo: true, room: chart.plotWidth / 2 };
-        chart.text(`${"○●"[code]} ${table.target} ${label}`, chart.left + 6, chart.top + 24 - 14 * code, style);
+        const style = { colour: CLASS_COLOURS[code], align: ["left", "right"][code], halo: true };
+        const edge = [chart.left + 6, chart.right - 6][code];
+        chart.text(`${"○●"[code]} ${label}`, edge, chart.top + 10, { ...style, room: chart.plotWidth / 2 - 8 });
       }
     });
     setText("fit-note", say(problem.size - 1 > this.parameters.length ? "fitOthersNote" : "fitNote"));
@@ -180,7 +182,7 @@ export class FitView {
 function equation({ run, table, settings }, step) {
   const [intercept, ...weights] = run.problem.toUnits(run.point(step));
   const terms = weights.map((weight, j) => {
-    return ` ${weight < 0 ? "−" : "+"} ${formatNumber(Math.abs(weight))} × ${table.names[settings.columns[j]]}`;
+    return ` ${weight < 0 ? "−" : "+"} ${formatNumber(Math.abs(weight))}·${table.names[settings.columns[j]]}`;
   });
   const score = formatNumber(intercept) + terms.join("");
   return run.problem.meanLoss.loss.classifies ? `P(${table.labels[1]}) = σ(${score})` : `${table.target} ≈ ${score}`;

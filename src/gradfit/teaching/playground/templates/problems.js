@@ -35,7 +35,8 @@ class Regression {
     this.lossHessian = range(size).map((j) => this.chainRule(Float64Array.from(half, (row) => row[j])));
     this.lossGradient = this.chainRule(expansion.gradient.slice());
     // The change in each parameter, by itself, that costs as much as a model without columns loses.
-    const cost = loss.quadratic ? meanLoss.value([best.point[0], ...Array(size - 1).fill(0)]) || 1 : 0.25;
+    this.nullLoss = meanLoss.value([best.point[0], ...Array(size - 1).fill(0)]);
+    const cost = loss.quadratic ? this.nullLoss || 1 : 0.25;
     this.reach = range(size).map((j) => Math.sqrt((2 * cost) / (this.stretches[j] ** 2 + this.offsets[j] ** 2)));
   }
 
@@ -100,7 +101,8 @@ class Regression {
 
   /** The value that a run at this point is heading for, and the excess over it that counts as having arrived. */
   goal(_point, startValue) {
-    return { value: this.lowest, tolerance: Math.max(1e-4 * this.lowest, 1e-9 * startValue) };
+    // The last two terms are for data that the model fits exactly, and for a constant target.
+    return { value: this.lowest, tolerance: Math.max(1e-4 * this.lowest, 1e-8 * this.nullLoss, 1e-18 * startValue) };
   }
 }
 

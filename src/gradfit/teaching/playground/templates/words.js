@@ -8,7 +8,8 @@ export function useWords(chosen) {
 
 /** Fills each {blank} in a phrase. */
 export function say(key, blanks = {}) {
-  const fill = (value) => (typeof value === "number" ? formatNumber(value, 5) : value);
+  const fill = (value) =>
+    typeof value === "number" ? formatNumber(value, value && Math.abs(value) < 0.01 ? 3 : 5) : value;
   return words[key].replace(/\{(\w+)\}/g, (_, name) => fill(blanks[name]));
 }
 
