@@ -72,7 +72,7 @@ def test_a_loaded_model_is_the_same_to_the_bit(kind, tmp_path):
         (lambda text: text.replace('"format": 2', '"format": 3'), "format 3, from a newer gradfit"),
         (lambda text: text.replace('"parameters": [[', '"parameters": [[NaN, '), "'parameters' is not valid"),
         (lambda text: text.replace('"parameters": [[', '"parameters": [[1, '), "'names' is not valid"),
-        (lambda text: text.replace('"target"', '"tarjet"'), "'target' is missing"),
+        (lambda text: text.replace('"target"', '"tarjet"', 1), "'target' is missing"),
         (lambda text: text.replace('"name": "u"', '"name": "v"'), r"'encoding\.factors\[0\]\.expression' is not valid"),
         (lambda text: '{"a":' * 100_000, "damaged"),
         (lambda text: "", "not a gradfit model"),

@@ -55,4 +55,5 @@ def _encoding(fields: Fields) -> dict[str, Any]:
             host=None,
         )
     same = {key: fields.stored[key] for key in _SAME_IN_BOTH if key in fields.stored}
+    same |= {"target": None, "target_variables": [], "trials": None}
     return {"variables": variables, "factors": factors, "terms": terms, "offsets": [], "formula": None, **same}

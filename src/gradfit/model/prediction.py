@@ -20,6 +20,7 @@ from gradfit.data.readers.header import Hints
 from gradfit.data.readers.input import Input
 from gradfit.data.readers.names import MAX_COLUMNS
 from gradfit.data.readers.paths import file_names, is_frame
+from gradfit.data.terms.apply import Target
 from gradfit.data.terms.factors import Categorical
 from gradfit.data.terms.features import offset_of
 from gradfit.data.terms.term import Term
@@ -193,11 +194,18 @@ def _per_block(function: Callable[[Block], Array], batch: EncodedRows, shift: Ar
 
 
 def table_scores(
-    model: Model, data: Any, options: ReadOptions, keep: Any = (), offset: Any = None, exposure: Any = None
+    model: Model,
+    data: Any,
+    options: ReadOptions,
+    keep: Any = (),
+    offset: Any = None,
+    exposure: Any = None,
+    with_target: bool = False,
 ) -> Iterator[tuple[EncodedRows, Array]]:
     """Each batch with its scores. An offset or exposure that is given replaces the model's own column.
 
     Those given by a column's name are included in the scores. Those given as values are the caller's to add.
+    ``with_target`` gives the blocks their ``y``, as class codes for a classifier, and NaN where it is missing or new.
     """
     encoding = model.encoding
     _require_ready(
@@ -211,7 +219,8 @@ def table_scores(
         if given is not None:
             encoding = replace(encoding, **{role: given if isinstance(given, str) else None})
     size, parameters = _SCORES_AT_ONCE // len(model.parameters), encoding.extended(model.parameters)
-    for batch in (part for whole in encode_rows(encoding, data, options, keep) for part in whole.cut(size)):
+    target = Target.of(encoding, model.target, model.classes) if with_target else None
+    for batch in (part for whole in encode_rows(encoding, data, options, keep, target) for part in whole.cut(size)):
         z = predicted(batch.block, parameters, model.column_names, as_they_are)
         z[:, batch.unusable] = np.nan
         yield batch, z

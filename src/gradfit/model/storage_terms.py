@@ -36,6 +36,8 @@ def encoding_record(encoding: Encoding) -> dict[str, Any]:
         "variables": [_own_fields(variable) for variable in encoding.variables],
         "factors": [{"type": _TYPES[type(factor)], **_own_fields(factor)} for factor in encoding.factors],
         "terms": [_own_fields(term) | {"factors": [places[each] for each in term.factors]} for term in encoding.terms],
+        "target": encoding.target and _own_fields(encoding.target),
+        "target_variables": [_own_fields(variable) for variable in encoding.target_variables],
         "offsets": [_own_fields(offset) for offset in encoding.offsets],
     }
 
@@ -54,21 +56,29 @@ def read_encoding(fields: Fields) -> Encoding:
     )
     fields.require("unlabelled", unlabelled is None or unlabelled[1] < unlabelled[0] <= MAX_COLUMNS)
     fields.require("indices", indices is None or (indices[0] < 2 and 0 < indices[1] <= MAX_INDEX + 1))
+    target_variables, target = tuple(map(_variable, fields.parts("target_variables"))), None
+    if not fields.absent("target"):
+        part, own = fields.part("target"), {variable.name: variable.kind for variable in target_variables}
+        # Only a target can be a column of text as it stands.
+        labelled = part.stored.get("expression") in [["column", name] for name in own]
+        target = Number(part.name("name"), part.texts("expression") if labelled else _expression(part, own))
     encoding = Encoding(
         variables,
         tuple(_term(each, factors) for each in fields.parts("terms")),
         tuple(Number(each.name("name"), _expression(each, kinds)) for each in fields.parts("offsets")),
+        target=target,
+        target_variables=target_variables,
         na=fields.texts("na"),
         decimal=None if fields.absent("decimal") else fields.choice("decimal", (".", ",")),
         unlabelled=None if unlabelled is None else (int(unlabelled[0]), int(unlabelled[1])),
         indices=None if indices is None else (int(indices[0]), int(indices[1])),
         **{
             key: None if fields.absent(key) else fields.name(key)
-            for key in ("formula", "offset", "exposure", "date_format")
+            for key in ("formula", "offset", "exposure", "trials", "date_format")
         },
     )
     fields.require("indices", not encoding.indices or not encoding.columns)
-    for key in ("offset", "exposure"):
+    for key in ("offset", "exposure", "trials"):
         fields.require(key, kinds.get(getattr(encoding, key)) != "text")
     return encoding
 

@@ -13,8 +13,9 @@ import numpy as np
 from gradfit.data.readers.header import Hints
 from gradfit.data.readers.input import Input
 from gradfit.data.readers.names import Finder, split_names
-from gradfit.data.terms.encoding import Encoding
-from gradfit.data.terms.expressions import Columns, undefined
+from gradfit.data.terms.encoding import Encoding, Variable
+from gradfit.data.terms.expressions import Columns, bare_column, column, evaluate, undefined
+from gradfit.data.terms.factors import Category, Lookup, Number
 from gradfit.data.terms.features import offset_of
 from gradfit.data.terms.indexed import indexed_block, libsvm_chunks
 from gradfit.data.terms.text import Documents
@@ -35,7 +36,7 @@ _BATCH_CELLS = 1 << 22
 class EncodedRows:
     """Consecutive rows of the input.
 
-    block:    its ``y`` is zero, its offset includes the log of the exposure, and it has the encoding's spare columns.
+    block:    its offset includes the log of the exposure, and it has the encoding's spare columns.
     unusable: marks the rows that can't be predicted. The block has zeros for them.
     kept:     for each column to keep, an Arrow array of its cells as they were written.
     unseen, lacking, filled: by name, how many rows had a new level, lacked a number, or had one filled in.
@@ -56,13 +57,52 @@ class EncodedRows:
             yield EncodedRows(**_part(self, start, min(start + size, rows)))
 
 
-def encode_rows(encoding: Encoding, data: Any, options: ReadOptions, keep: Any = ()) -> Iterator[EncodedRows]:
-    """Every row of a table, in order and in at least one batch. ``keep`` names columns to pass through as written."""
-    first = 0
-    with open_like(encoding, data, options, also=several(keep)) as source:
-        for rows in (
-            _from_libsvm(encoding, source, keep) if source.libsvm else _from_table(encoding, source, options, keep)
-        ):
+@dataclass(frozen=True)
+class Target:
+    """How to read the target of new rows, to set beside their predictions. ``classes`` are the model's."""
+
+    number: Number
+    variables: tuple[Variable, ...]
+    classes: tuple[Any, ...] | None
+
+    @classmethod
+    def of(cls, encoding: Encoding, name: str, classes: tuple[Any, ...] | None) -> Target:
+        """Where the model doesn't know how its target was written, that is read from the column of this name."""
+        kind: Kind = "text" if classes and isinstance(classes[0], str | bool) else "number"
+        own = encoding.target_variables if encoding.target else (Variable(name, kind),)
+        trials = (Variable(encoding.trials),) if encoding.trials else ()
+        return cls(encoding.target or Number(name, column(name)), own + trials, classes)
+
+    def values(self, columns: Columns) -> Array:
+        """Numbers, or positions among the classes. NaN stands for a missing value or a new class."""
+        if not bare_column(self.number.expression) or self.variables[0].kind != "text":
+            return self.coded(evaluate(self.number.expression, columns))
+        classes = Category("", self.number.expression, tuple(map(str, self.classes or ())))
+        slots = classes.slots(columns)
+        return np.where(slots < classes.count, slots, np.nan)
+
+    def coded(self, y: Array) -> Array:
+        if self.classes is None:
+            return np.where(np.isfinite(y), y, np.nan)
+        slots = Lookup(np.array(self.classes, np.float64)).positions(y, -1)
+        return np.where(slots < 0, np.nan, slots)
+
+
+def encode_rows(
+    encoding: Encoding, data: Any, options: ReadOptions, keep: Any = (), target: Target | None = None
+) -> Iterator[EncodedRows]:
+    """Every row of a table, in order and in at least one batch. ``keep`` names columns to pass through as written.
+
+    With a ``target``, the blocks have it as ``y``, and have the trials and the exposure among their extras.
+    """
+    first, also = 0, [*several(keep), *(variable.name for variable in (target.variables if target else ()))]
+    with open_like(encoding, data, options, also=also) as source:
+        batches = (
+            _from_libsvm(encoding, source, keep, target)
+            if source.libsvm
+            else _from_table(encoding, source, options, keep, target)
+        )
+        for rows in batches:
             yield replace(rows, block=replace(rows.block, first=first))
             first += rows.block.rows
 
@@ -81,23 +121,28 @@ def open_like(
 
 
 def converter_like(encoding: Encoding, source: Input, options: ReadOptions) -> Converter:
-    orders = {variable.name: variable.date_order for variable in encoding.variables}
-    styles = {variable.name: variable.style for variable in encoding.variables if variable.style}
+    variables = encoding.variables + encoding.target_variables
+    orders = {variable.name: variable.date_order for variable in variables}
+    styles = {variable.name: variable.style for variable in variables if variable.style}
     date_format = options.date_format or encoding.date_format
     return Converter(Markers(encoding.na), date_format, source.whole_column, orders, usual_styles=styles)
 
 
-def _from_libsvm(encoding: Encoding, source: Input, keep: Any) -> Iterator[EncodedRows]:
+def _from_libsvm(encoding: Encoding, source: Input, keep: Any, target: Target | None) -> Iterator[EncodedRows]:
     if several(keep):
         raise InputError(f"{option('keep')} names columns, and LIBSVM text has none.")
-    for chunk in libsvm_chunks(source, labelled=False):
+    for chunk in libsvm_chunks(source, labelled=target is not None):
         block = indexed_block(chunk, encoding)
-        beyond = np.count_nonzero(np.diff(block.sparse.indptr) != np.diff(chunk["indptr"]))  # type: ignore[union-attr]
+        assert block.sparse is not None
+        beyond = np.count_nonzero(np.diff(block.sparse.indptr) != np.diff(chunk["indptr"]))
+        y = target.coded(block.y) if target else np.zeros(block.rows)
         unseen = +Counter({"index": int(beyond)})
-        yield EncodedRows(replace(block, y=np.zeros(block.rows)), np.zeros(block.rows, bool), unseen=unseen)
+        yield EncodedRows(replace(block, y=y), np.zeros(block.rows, bool), unseen=unseen)
 
 
-def _from_table(encoding: Encoding, source: Input, options: ReadOptions, keep: Any) -> Iterator[EncodedRows]:
+def _from_table(
+    encoding: Encoding, source: Input, options: ReadOptions, keep: Any, target: Target | None
+) -> Iterator[EncodedRows]:
     finder = Finder(source.table.names, source.table.origin)
     if encoding.exposure and finder.named(encoding.exposure) is None:
         raise InputError(
@@ -105,14 +150,16 @@ def _from_table(encoding: Encoding, source: Input, options: ReadOptions, keep: A
             "filled with 1 to predict rates."
         )
     converter = replace(converter_like(encoding, source, options), predicting=True)
-    as_text = frozenset(variable.name for variable in encoding.variables if variable.kind == "text")
+    variables = (*encoding.variables, *(target.variables if target else ()))
+    names = list(dict.fromkeys([*encoding.columns, *(variable.name for variable in variables)]))
+    as_text = frozenset(variable.name for variable in variables if variable.kind == "text")
     # Curves and products make a row wider than it was read.
     widening = max(1, sum(term.cell_width for term in encoding.terms) // max(4, len(encoding.variables)))
     request = Request({}, as_text, markers=converter.markers.spellings, values=_BATCH_CELLS // widening)
     # Rows of bare separators keep their place among the others. Those that a spreadsheet leaves at the end are no rows.
     waiting: list[EncodedRows] = []
-    for batch in source.batches(encoding.columns, request, finder.many(keep, "keep")):
-        rows = _encoded(encoding, batch, converter)
+    for batch in source.batches(names, request, finder.many(keep, "keep")):
+        rows = _encoded(encoding, batch, converter, target)
         end = batch.end
         if end:
             yield from waiting
@@ -152,7 +199,7 @@ class _BatchColumns(Columns):
         return Documents.of(self._batch.columns[name], self._converter.markers)._asdict()
 
 
-def _encoded(encoding: Encoding, batch: Batch, converter: Converter) -> EncodedRows:
+def _encoded(encoding: Encoding, batch: Batch, converter: Converter, target: Target | None) -> EncodedRows:
     columns = _BatchColumns(encoding, batch, converter)
     real = np.ones(batch.rows, bool) if batch.blank is None else ~batch.blank
 
@@ -178,4 +225,10 @@ def _encoded(encoding: Encoding, batch: Batch, converter: Converter) -> EncodedR
             sparse.data[unusable.repeat(np.diff(sparse.indptr))] = 0
     unseen = {category.name: (found == category.count) & ~unusable for category, found in slots.items()}
     block = Block(dense, sparse, np.zeros(batch.rows), None, offset)
+    if target:
+        own = _BatchColumns(Encoding(target.variables, exposure=encoding.exposure), batch, converter)
+        amounts = {"trials": encoding.trials, "exposure": encoding.exposure}
+        block = replace(
+            block, y=target.values(own), extras={key: own.raw(name) for key, name in amounts.items() if name}
+        )
     return EncodedRows(block, unusable, batch.written, counted(unseen), counted(gaps), counted(filled))

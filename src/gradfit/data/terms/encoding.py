@@ -56,7 +56,8 @@ class Encoding:
 
     terms:       in the formula's order.
     offsets:     the formula's own, which are computed from the variables.
-    offset, exposure: the columns that hold them. None if there was none, or if it was given as an array.
+    target:      how the target was computed from ``target_variables``. None if it was given as an array.
+    offset, exposure, trials: the columns that hold them. None if there was none, or if it was given as an array.
     na:          the caller's own markers for a missing value.
     decimal, date_format: as in training. They decide where a new file allows two readings.
     unlabelled:  if the table had no header, its width and its target's position counted from 0.
@@ -67,8 +68,11 @@ class Encoding:
     terms: tuple[Term, ...] = ()
     offsets: tuple[Number, ...] = ()
     formula: str | None = None
+    target: Number | None = None
+    target_variables: tuple[Variable, ...] = ()
     offset: str | None = None
     exposure: str | None = None
+    trials: str | None = None
     na: tuple[str, ...] = ()
     decimal: str | None = None
     date_format: str | None = None

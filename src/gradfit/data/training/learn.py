@@ -131,10 +131,13 @@ class _Learner:
         offsets = tuple(Number(call.name, call.expression) for call in formula.offsets)
         factors = [*(factor for term in terms for factor in term.factors), *offsets]
         names = dict.fromkeys(name for factor in factors for name in columns_of(factor.expression))
-        variables = self._variables(list(names), date_orders)
+        variables = self._variables(list(names), date_orders, spanned=bool(formula.text))
         encoding = replace(plan.bare_encoding, variables=variables, terms=tuple(terms), offsets=offsets)
         self._describe(encoding)
         labels, target = self._target()
+        if "target" not in plan.arrays:
+            own = self._variables(list(columns_of(target.expression)), date_orders, spanned=False)
+            encoding = replace(encoding, target=Number(target.name, target.expression), target_variables=own)
         return Learned(plan, encoding, target, labels, self._extras(variables), self._counts.held, tuple(self._notes))
 
     # Rows
@@ -275,10 +278,10 @@ class _Learner:
             )
         return found
 
-    def _variables(self, names: list[str], date_orders: dict[str, Any]) -> tuple[Variable, ...]:
-        scan, plan = self._scan, self._plan
+    def _variables(self, names: list[str], date_orders: dict[str, Any], spanned: bool) -> tuple[Variable, ...]:
+        scan = self._scan
         kinds = {name: scan.kinds.get(name, "text") for name in names}
-        numeric = [name for name in names if kinds[name] != "text"] if plan.formula.text else []
+        numeric = [name for name in names if kinds[name] != "text"] if spanned else []
         ranges = (
             dict(zip(numeric, spans(self._parts, [*map(column, numeric)]).tolist(), strict=True)) if numeric else {}
         )

@@ -102,6 +102,7 @@ class Plan:
             formula=self.formula.text,
             offset=None if "offset" in self.arrays else self.offset,
             exposure=None if "exposure" in self.arrays else self.exposure,
+            trials=None if "trials" in self.arrays else self.extras.get("trials"),
             na=self.na,
             decimal=self.heading.decimal or None,
             date_format=self.date_format,
