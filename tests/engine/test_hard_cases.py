@@ -93,13 +93,13 @@ def test_status_matches_a_linear_program_and_gap_bounds_the_true_excess():
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_gap_estimates_the_true_excess_when_curvature_is_sampled(seed):
+def test_gap_bounds_the_true_excess_when_curvature_is_sampled(seed):
     name = ["plain", "heavy_tails", "rare_outcomes"][seed % 3]
     problem = traps.make(name, 80_000, LOSSES[1 + seed % 2], seed, columns=16)
     X, y = problem.pop("X"), problem.pop("y")
     model = gradfit.fit(X, y, **problem, tol=1e-4, seed=seed)
     assert model.status == "converged"
-    assert model.gap / 5 < reference.true_gap(model, X, y, **problem) < 2 * model.gap
+    assert model.gap / 200 < reference.true_gap(model, X, y, **problem) < model.gap
 
 
 @pytest.mark.parametrize("fill", [1e13, 9.97e36])
@@ -202,10 +202,7 @@ def test_a_lasso_softmax_on_few_rows_keeps_its_curvature_fresh():
     np.testing.assert_allclose(gradient[model.coef != 0], -l1 * np.sign(model.coef[model.coef != 0]), rtol=1e-4)
 
 
-@pytest.mark.filterwarnings("ignore::gradfit.ConvergenceWarning")
-def test_single_columns_are_soon_tried_when_the_search_for_an_escape_fails(monkeypatch):
-    searches = []
-    monkeypatch.setattr("gradfit.engine.solvers.proof.examiner.find_escape", lambda *_: searches.append(1))
+def test_single_columns_are_tried_when_the_search_in_the_null_space_fails(monkeypatch):
+    monkeypatch.setattr("gradfit.engine.solvers.convergence.separation._in_null_space", lambda *_: None)
     problem = traps.make("rare_flag_of_one_outcome", 400, "logistic")
-    assert gradfit.fit(problem["X"], problem["y"]).status == "no_optimum"
-    assert len(searches) == 3
+    assert gradfit.fit(problem["X"], problem["y"]).escaping == ("x4",)

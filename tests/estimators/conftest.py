@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gradfit.engine.solvers.newton import Newton
+from gradfit.engine.solvers.methods.gram_newton import GramNewton
 
 
 @pytest.fixture(scope="session")
@@ -20,9 +20,10 @@ def flights():
 def misleading_steps(monkeypatch):
     """Call it, and every step that promises next to nothing is very long, as where curvature has faded."""
 
-    def step(self, point, honest=Newton.step):
+    def state(self, point, honest=GramNewton._state):
         found = honest(self, point)
         junk = 50 * np.cos(np.arange(point.theta.size)).reshape(point.theta.shape)
-        return found if found.excess > 1e-5 * point.value else replace(found, direction=found.direction + junk)
+        step = replace(found.step, direction=found.step.direction + junk)
+        return found if step.gain > 1e-5 * point.value else replace(found, step=step)
 
-    return lambda: monkeypatch.setattr(Newton, "step", step)
+    return lambda: monkeypatch.setattr(GramNewton, "_state", state)

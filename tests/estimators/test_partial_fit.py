@@ -24,7 +24,8 @@ def streamed(estimator, X, y, size, weights=None):
 
 def excess(loss, estimator, X, y, size):
     """One pass's objective over the full fit's, less 1."""
-    penalty = estimator.alpha * estimator.l1_ratio, estimator.alpha * (1 - estimator.l1_ratio)
+    alpha = 1 / len(y) if estimator.alpha is None else estimator.alpha
+    penalty = alpha * estimator.l1_ratio, alpha * (1 - estimator.l1_ratio)
     best = of_estimator(loss, X, y, clone(estimator).fit(X, y), *penalty)
     return of_estimator(loss, X, y, streamed(estimator, X, y, size), *penalty) / best - 1
 
@@ -37,7 +38,7 @@ def test_squared_loss_is_exact_in_any_order(diabetes, size, storage):
     X, y, weights = np.column_stack([X[order], late]), y[order], np.arange(len(y)) % 3
     exact = Ridge(1e-4 * weights.sum(), solver="svd").fit(X, y, weights)
     offsets = np.r_[1.7e9, np.zeros(10)]
-    online = streamed(Regressor(), storage(X + offsets), y, size, weights)
+    online = streamed(Regressor(alpha=1e-4), storage(X + offsets), y, size, weights)
     np.testing.assert_allclose(online.coef_, exact.coef_, rtol=1e-9)
     np.testing.assert_allclose(online.predict(X + offsets), exact.predict(X), rtol=1e-7)
     assert online.status_ == "unfinished"

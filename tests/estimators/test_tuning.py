@@ -29,6 +29,7 @@ def plain_curve(X, y, loss, validation, weights=None):
     labels, weights = fold_labels(X, y, named, weights), np.ones(len(y)) if weights is None else weights
     dense = X.toarray() if scipy.sparse.issparse(X) else X
     spreads = np.sqrt(np.average((dense - np.average(dense, 0, weights)) ** 2, 0, weights))
+    spreads[scipy.sparse.issparse(X) | np.isin(dense, [0, 1]).all(axis=0)] = 1.0
     np.testing.assert_allclose(validation.spreads, spreads, rtol=1e-9)
     losses = np.zeros((len(validation.strengths), len(y)))
     for fold in range(5):

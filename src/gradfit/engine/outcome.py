@@ -9,6 +9,7 @@ import numpy as np
 
 from gradfit.engine.arrays import Array
 from gradfit.engine.history import History, Recorder
+from gradfit.engine.objective import Point
 from gradfit.engine.objective.problem import Problem
 from gradfit.engine.rules import Rule
 from gradfit.engine.status import Status
@@ -35,6 +36,8 @@ class Outcome:
     rule:     the textbook rule, with the rate that it ran at.
     aliased:  the columns held at 0 because they repeat earlier ones.
     escaping: the columns along which there is no optimum.
+    point:    the default optimizer's last point whose value and gradient came from a pass over the rows.
+    separating_direction: a direction of theta along which the loss falls for ever, checked on every row.
     judge:    set if the run was shown to be unfinished without finding the optimum. ``gap`` is then a lower bound, and
               ``optimum`` is only the run's own end. Calling it gives the outcome with the true ones.
     """
@@ -51,6 +54,8 @@ class Outcome:
     aliased: tuple[str, ...] = ()
     escaping: tuple[str, ...] = ()
     judge: Callable[[], Outcome] | None = None
+    point: Point | None = None
+    separating_direction: Array | None = None
 
 
 def history_of(problem: Problem, recorder: Recorder, known: tuple[Array, float] | None = None) -> History:

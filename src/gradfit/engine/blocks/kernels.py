@@ -200,7 +200,7 @@ def sparse_moments(data: Array, indices: Array, indptr: Array, scale: Array, wei
 
 
 @kernel
-def sparse_census(data: Array, indices: Array, indptr: Array, weights: Array, found: Array) -> None:
+def sparse_sizes(data: Array, indices: Array, indptr: Array, weights: Array, found: Array) -> None:
     """Fills (columns, 2) with each column's greatest magnitude in the rows that have weight, and its count."""
     for row in range(len(indptr) - 1):
         counted = not len(weights) or weights[row] > 0

@@ -10,6 +10,7 @@ import numpy as np
 
 from gradfit.engine.arrays import Array, SparseMatrix, namespace, to_host
 from gradfit.engine.blocks.block import Block, csr, transposed
+from gradfit.engine.blocks.columns import select_columns
 from gradfit.engine.blocks.compiled import kernels_for
 from gradfit.engine.losses import Loss
 
@@ -33,6 +34,9 @@ class Scaling:
     def remoteness(self) -> Array:
         """How far each column's centre is from 0 in its own scale, which sets its rounding error."""
         return np.concatenate([[0.0], abs(self.centre) * self.inverse_scale])
+
+    def of_columns(self, columns: Array) -> Scaling:
+        return Scaling(self.centre[columns], self.scale[columns])
 
     def to_data_units(self, theta: Array) -> Array:
         """Rows of [intercept, *coef] for the standardised columns, restated for the raw ones."""
@@ -81,6 +85,17 @@ class Tile:
     def take(self, rows: Array) -> Tile:
         return Tile(self.block.take(rows), self.scaling, self.compiled)
 
+    def of_columns(self, columns: Array) -> Tile:
+        """The same rows with only the columns at these sorted indices."""
+        return Tile(select_columns(self.block, columns, self.compiled), self.scaling.of_columns(columns), self.compiled)
+
+    def sparse_columns(self, columns: Array) -> SparseMatrix:
+        """A standardised copy of some sparse columns that have no centre."""
+        matrix = select_columns(self.block, columns, self.compiled).sparse
+        assert matrix is not None
+        values = matrix.data * self.scaling.inverse_scale[columns][matrix.indices]
+        return csr(values, matrix.indices, matrix.indptr, len(columns))
+
     def to_dense(self) -> Array:
         """Only for tiles known to be small."""
         return self.dense if self.sparse is None else np.hstack([self.dense, self._scaled.toarray()])
@@ -97,13 +112,15 @@ class Tile:
             return self.xp.asarray(vectors) @ self.dense.T
         flat, width = vectors.reshape(-1, vectors.shape[-1]), self.dense.shape[1]
         product = self.xp.asarray(flat[:, :width]) @ self.dense.T
-        if self.sparse is not None:
+        if self.sparse is not None and flat[:, width:].any():
             product += (self.sparse @ (flat[:, width:] * self._inverse_scale).T).T
         return product.reshape(*vectors.shape[:-1], self.rows)
 
     def scores(self, theta: Array) -> Array:
-        flat = self.sparse is not None and not theta[..., 1:].any()
-        z = theta[..., :1] * self.dense[:, 0] if flat else self.dot(theta)
+        return self.with_offset(self.dot(theta))
+
+    def with_offset(self, z: Array) -> Array:
+        """Makes scores of Xθ, in place."""
         if self.offset is not None:
             z += self.offset
         if self.weights is not None:
@@ -122,7 +139,7 @@ class Tile:
 
     def own(self, per_row: Array) -> Array:
         """This tile's part of a vector over all the rows of its source."""
-        return self.xp.asarray(per_row[self.block.first :][: self.rows])
+        return self.xp.asarray(per_row[..., self.block.first : self.block.first + self.rows])
 
     def weighted(self, per_row: Array) -> Array:
         return per_row if self.weights is None else per_row * self.weights
@@ -136,6 +153,14 @@ class Tile:
         if self.sparse is not None:
             product = np.hstack([product, (transposed(self.sparse) @ flat.T).T * self._inverse_scale])
         return product.reshape(*vectors.shape[:-1], -1)
+
+    def tdot_sparse(self, vectors: SparseMatrix) -> Array | SparseMatrix:
+        """The same for a sparse (vectors, rows) matrix. The result is sparse if any of the columns are."""
+        if self.sparse is None:
+            return vectors @ self.dense
+        import scipy.sparse
+
+        return scipy.sparse.hstack([vectors @ self.dense, vectors @ self._scaled], format="csr")
 
     def moments(self, weights: Array) -> tuple[Array, Array]:
         """Σ weight · x and Σ weight · x² down each column: (sets, rows) to twice (sets, columns)."""

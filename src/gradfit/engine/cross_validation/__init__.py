@@ -1,6 +1,6 @@
 """Choosing a penalty's strength by cross-validation."""
 
-from gradfit.engine.cross_validation.auto import Auto, is_auto
-from gradfit.engine.cross_validation.search import Tuned, tune
+from gradfit.engine.cross_validation.auto import Auto
+from gradfit.engine.cross_validation.search import Tuned, is_auto, tune
 
 __all__ = ["Auto", "Tuned", "is_auto", "tune"]

@@ -1,16 +1,18 @@
-"""Feature scaling carried to its end: coordinates in which the curvature is the same in every direction."""
+"""A rank-revealing Cholesky factor of the Hessian: coordinates in which every direction has the same curvature."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from gradfit.engine.arrays import EPSILON, Array
+from gradfit.engine.objective.core import Objective
 from gradfit.engine.objective.curvature import Hessian
 from gradfit.errors import InputError
 
 _WEAK = 1e-10  # a Gram matrix has few digits left for a curvature this far under its diagonal
 _RANK_CUT = 2e-14  # of the columns' spread
 _PRINTED = 5e-15  # of their values, which R and Excel write with 15 digits
+_NOISE_MARGIN = 100  # the noise is only typical, and rows without curvature add to it
 _ROUNDS = 5  # each round sees ten more orders of magnitude
 
 
@@ -23,13 +25,18 @@ class CholeskyFactor:
 
     A Cholesky factor of the Gram matrix gives most directions. Those it can't resolve are measured again on the
     rows themselves, which reaches the accuracy of a QR factorisation and needs only sums.
+
+    The ``matrix`` may be known already. If it is a difference, ``diagonal`` is that of the larger term, which sets its
+    rounding error.
     """
 
-    def __init__(self, hessian: Hessian, free: Array) -> None:
+    def __init__(
+        self, hessian: Hessian, free: Array, matrix: Array | None = None, diagonal: Array | None = None
+    ) -> None:
         self.hessian = hessian
         objective = hessian.objective
-        self.matrix = matrix = hessian.matrix()
-        self.diagonal = diagonal = matrix.diagonal().copy()
+        self.matrix = matrix = hessian.matrix() if matrix is None else matrix
+        self.diagonal = diagonal = matrix.diagonal().copy() if diagonal is None else diagonal
         if not np.isfinite(diagonal).all():
             objective.require_finite()
             raise InputError("A column mixes values more than 1e150 apart in size, and their squares overflow.")
@@ -40,19 +47,19 @@ class CholeskyFactor:
         printed = np.minimum(_PRINTED**2 * size, 0.01 * diagonal)
         self.noise = noise = _RANK_CUT**2 * diagonal + np.maximum(printed, (2 * EPSILON) ** 2 * size)
 
-        free = _without_common_shift(free, diagonal.reshape(objective.shape), objective.ridge).ravel()
-        [usable] = (free & (diagonal > noise + 1e-300)).nonzero()
-        gram = matrix if len(usable) == len(matrix) else matrix[np.ix_(usable, usable)]
-        kept, root = _factor(gram, (_WEAK * diagonal + noise)[usable])
+        free = _without_common_shift(free, diagonal.reshape(objective.shape), hessian.penalty_curvature).ravel()
+        usable = _in_order(free & (diagonal > noise + 1e-300), objective)
+        whole = len(usable) == len(matrix) and objective.precedence is None
+        kept, root = _factor(matrix if whole else matrix[np.ix_(usable, usable)], (_WEAK * diagonal + noise)[usable])
         strong = usable[kept]
-        if len(strong) == len(matrix):
+        if whole and len(strong) == len(matrix):
             self.basis = root
         else:
             self.basis = np.zeros((len(strong), len(matrix)))
             self.basis[:, strong] = root
 
         free[strong] = False
-        [self.dropped] = free.nonzero()
+        self.dropped = _in_order(free, objective)
         self.null = np.zeros((len(self.dropped), len(matrix)))
         if len(self.dropped):
             self.null[np.arange(len(self.dropped)), self.dropped] = 1.0
@@ -63,11 +70,19 @@ class CholeskyFactor:
         """H⁻¹g, within the basis."""
         return self.basis.dot(gradient.ravel()).dot(self.basis).reshape(gradient.shape)
 
-    def probes(self, count: int, rng: np.random.Generator) -> Array:
+    def null_noise(self, value: float) -> Array:
+        """The largest slope along each of ``null`` that rounding can explain, where the objective has this value."""
+        return _NOISE_MARGIN * np.sqrt(abs(value) * (self.null**2 @ self.noise))
+
+    def misses(self, gradient: Array, value: float) -> bool:
+        """Whether the gradient has a slope along a direction that has no curvature here."""
+        return bool(len(self.null)) and bool((abs(self.null @ gradient.ravel()) > self.null_noise(value)).any())
+
+    def probes(self, count: int, rng: np.random.Generator | int) -> Array:
         """Directions along which a row's squared moves, times its curvature, sum to about its leverage."""
         if len(self.basis) <= count:
             return self.basis.reshape(-1, *self.hessian.objective.shape)
-        mixed = rng.standard_normal((count, len(self.basis))) @ self.basis
+        mixed = np.random.default_rng(rng).standard_normal((count, len(self.basis))) @ self.basis
         return mixed.reshape(count, *self.hessian.objective.shape) / np.sqrt(count)
 
     def _resolve_weak_directions(self, open_question: Array) -> None:
@@ -95,12 +110,21 @@ class CholeskyFactor:
         self.null, self.dropped = self.null[~resolved], self.dropped[~resolved]
 
 
-def _without_common_shift(free: Array, diagonal: Array, ridge: Array) -> Array:
+def _in_order(mask: Array, objective: Objective) -> Array:
+    """The indices of these parameters, those that are to be kept first."""
+    [indices] = mask.nonzero()
+    if objective.precedence is None:
+        return indices
+    precedence = np.concatenate([[-np.inf], objective.precedence])
+    return indices[np.argsort(precedence[indices % len(precedence)], kind="stable")]
+
+
+def _without_common_shift(free: Array, diagonal: Array, penalty: Array) -> Array:
     """Softmax can't see a change made to every class alike, so one class stays put in each unpenalised column."""
     if len(diagonal) == 1:
         return free.copy()
     free = np.broadcast_to(free, diagonal.shape).copy()
-    free[diagonal[:, 0].argmax()] &= ~(free.all(axis=0) & (ridge == 0))
+    free[diagonal[:, 0].argmax()] &= ~(free.all(axis=0) & ~np.atleast_2d(penalty).any(axis=0))
     return free
 
 
@@ -122,7 +146,7 @@ def _factor(gram: Array, floor: Array) -> tuple[Array, Array]:
         if strong.all():
             return kept, inverse
         if not jitter:
-            jitter = 1e-3  # without it, one weak column spoils the verdict on those after it
+            jitter = 1e-3  # without it, one weak column spoils the test of those after it
         else:
             kept, jitter = kept[strong], 0.0
 

@@ -46,10 +46,10 @@ def _first_not_finite(block: Block) -> list[tuple[int, int, float]]:
     return sorted(found)[:1]
 
 
-def column_statistics(source: Source, intercept: bool, require_finite: FiniteCheck) -> tuple[Scaling, Array]:
-    """A scaling that outliers don't sway, and a mask of the columns that can add nothing.
+def column_statistics(source: Source, intercept: bool, require_finite: FiniteCheck) -> tuple[Scaling, Array, int]:
+    """A scaling that outliers don't sway, a mask of the columns that can add nothing, and the number that are dense.
 
-    It need only be rough, as the optimizer whitens what is left: a few rows' medians will do. All the rows are read
+    It need only be rough, as the optimizer undoes what is left: a few rows' medians will do. All the rows are read
     only for the columns that look constant in those few, and for sparse ones.
     """
     pilot = source.take(_spread(source.rows))
@@ -57,22 +57,22 @@ def column_statistics(source: Source, intercept: bool, require_finite: FiniteChe
         pilot = pilot.take(np.flatnonzero(pilot.weights))
     width = pilot.dense.shape[1]
     centre, scale = np.zeros(source.columns), np.zeros(source.columns)
-    judged = np.arange(width)
+    filled = np.arange(width)
     if pilot.sparse is not None:
-        scale[width:], counts = source.reduce(_census, source.is_large, merge=_merge_census)
-        judged = np.concatenate([judged, width + np.flatnonzero(counts == source.rows)])
-        pilot = select_columns(pilot, judged)
+        scale[width:], counts = source.reduce(_sparse_sizes, source.is_large, merge=_merge_sparse_sizes)
+        filled = np.concatenate([filled, width + np.flatnonzero(counts == source.rows)])
+        pilot = select_columns(pilot, filled)
 
     values = pilot.to_dense()
     if not np.isfinite(values.sum() + scale.sum()):
         require_finite()
     if intercept:
         values.sort(axis=0)
-        centre[judged] = values[len(values) // 2]
-    scale[judged] = _typical(abs(values - centre[judged]))
+        centre[filled] = values[len(values) // 2]
+    scale[filled] = _typical(abs(values - centre[filled]))
 
     rounding = 4 * EPSILON * abs(centre)
-    flat = judged[scale[judged] <= rounding[judged]]
+    flat = filled[scale[filled] <= rounding[filled]]
     if len(flat):
         high, negated_low = source.reduce(_extremes, flat, merge=lambda left, right: np.maximum(left, right))
         if not np.isfinite(high + negated_low).all():
@@ -82,7 +82,7 @@ def column_statistics(source: Source, intercept: bool, require_finite: FiniteChe
         scale[flat] = np.maximum(high - centre[flat], negated_low + centre[flat])
     constant = scale <= np.maximum(rounding, 1e-300)
     scale[constant] = np.maximum(abs(centre[constant]), 1.0)
-    return Scaling(centre, scale), constant
+    return Scaling(centre, scale), constant, width
 
 
 def _spread(rows: int) -> Array:
@@ -109,7 +109,7 @@ def _extremes(block: Block, columns: Array) -> Array:
     return np.stack([to_host(values.max(axis=0)), -to_host(values.min(axis=0)).astype(np.float64)])
 
 
-def _census(block: Block, large: bool) -> tuple[Array, Array]:
+def _sparse_sizes(block: Block, large: bool) -> tuple[Array, Array]:
     """Each sparse column's greatest magnitude in the rows that have weight, and how many rows store it."""
     matrix = block.sparse
     assert matrix is not None
@@ -117,7 +117,7 @@ def _census(block: Block, large: bool) -> tuple[Array, Array]:
     if large:
         from gradfit.engine.blocks import kernels, rows
 
-        kernels.sparse_census(*rows.csr_parts(matrix), rows.row_data(block)[1], found)
+        kernels.sparse_sizes(*rows.csr_parts(matrix), rows.row_data(block)[1], found)
     else:
         counted = slice(None) if block.weights is None else np.repeat(block.weights > 0, np.diff(matrix.indptr))
         np.maximum.at(found[:, 0], matrix.indices[counted], abs(matrix.data[counted].astype(np.float64)))
@@ -125,5 +125,5 @@ def _census(block: Block, large: bool) -> tuple[Array, Array]:
     return found[:, 0], found[:, 1]
 
 
-def _merge_census(left: tuple[Array, Array], right: tuple[Array, Array]) -> tuple[Array, Array]:
+def _merge_sparse_sizes(left: tuple[Array, Array], right: tuple[Array, Array]) -> tuple[Array, Array]:
     return np.maximum(left[0], right[0]), left[1] + right[1]

@@ -15,7 +15,8 @@ from gradfit.engine.blocks.block import Block
 from gradfit.engine.blocks.columns import select_columns
 from gradfit.engine.blocks.compiled import kernels_for
 from gradfit.engine.blocks.tile import Scaling, Tile, tiles
-from gradfit.engine.losses import Loss
+from gradfit.engine.losses import Loss, Squared
+from gradfit.engine.penalties import Penalty, penalty_of
 from gradfit.engine.sources.base import Source, T, add
 
 _UNSCALED = Scaling(np.empty(0), np.empty(0))
@@ -45,6 +46,7 @@ class Objective:
     theta is (outputs, 1 + columns): the intercept and coefficients for the standardised columns.
     l1 and l2 are (columns,), in the data's own units. ``free`` (1 + columns,) is False where theta stays at 0:
     an absent intercept, or a constant column. ``require_finite`` raises if X holds NaN or infinity.
+    X's first ``dense_columns`` are dense. Of columns that repeat one another, those of least ``precedence`` are kept.
     """
 
     source: Source
@@ -57,6 +59,8 @@ class Objective:
     offset_size: float  # the mean magnitude of the offsets
     meter: Meter
     require_finite: Callable[[], None] = field(repr=False)
+    dense_columns: int = 0
+    precedence: Array | None = None
 
     @cached_property
     def shape(self) -> tuple[int, int]:
@@ -77,8 +81,8 @@ class Objective:
         return np.concatenate([[0.0], self.l2 * self.scaling.inverse_scale * self.scaling.inverse_scale])
 
     @cached_property
-    def has_lasso(self) -> bool:
-        return bool(self.l1.any())
+    def penalty(self) -> Penalty:
+        return penalty_of(self.lasso, self.ridge)
 
     @cached_property
     def unpenalised(self) -> Array:
@@ -87,10 +91,6 @@ class Objective:
     @cached_property
     def may_lack_optimum(self) -> bool:
         return self.loss.can_escape and bool(self.unpenalised[1:].any())
-
-    def penalty(self, theta: Array) -> Array:
-        penalty = (0.5 * self.ridge * theta * theta).sum(axis=(-2, -1))
-        return penalty + (abs(theta) @ self.lasso).sum(axis=-1) if self.has_lasso else penalty
 
     def rounding(self, theta: Array, diagonal: Array) -> float:
         """The excess that rounding each score would cause, given the Hessian's diagonal."""
@@ -145,14 +145,23 @@ class Objective:
 
     def restricted(self, columns: Array) -> Objective:
         """The objective with every other coefficient held at 0. It copies these columns, given as sorted indices."""
+        return self.of_columns(columns).on(self.source.transform(select_columns, columns, self.large))
+
+    def of_columns(self, columns: Array) -> Objective:
+        """These columns' scaling and penalty. Its source is still that of all the columns, so it can't make a pass."""
         return replace(
             self,
-            source=self.source.transform(select_columns, columns, self.large),
-            scaling=Scaling(self.scaling.centre[columns], self.scaling.scale[columns]),
+            scaling=self.scaling.of_columns(columns),
             l1=self.l1[columns],
             l2=self.l2[columns],
             free=self.free[np.concatenate([[0], columns + 1])],
+            dense_columns=int(np.searchsorted(columns, self.dense_columns)),
+            precedence=None if self.precedence is None else self.precedence[columns],
         )
+
+    def weighted_product(self, weights: Array, direction: Array) -> Array:
+        """Xᵀ diag(weights) X · direction by the fused pass, for one output and large rows in main memory."""
+        return self._reduce(_weighted_product, self.scaling, weights, direction)
 
     def _reduce(self, task: Callable[..., T], *args: Any) -> T:
         self.meter.passes += (self.source.entries + self.source.rows) / self.meter.entries
@@ -182,6 +191,12 @@ def _intercept_value(block: Block, loss: Loss, theta: Array, large: bool) -> flo
         float(tile.weighted(tile.terms(loss, tile.scores(theta[:, :1]))[0]).sum())
         for tile in tiles(bare, _UNSCALED, large, len(theta))
     )
+
+
+def _weighted_product(block: Block, scaling: Scaling, weights: Array, direction: Array) -> Array:
+    # It is the gradient of a weighted least-squares fit to zeros.
+    rows = Block(block.dense, block.sparse, np.zeros(block.rows), weights[block.first :][: block.rows])
+    return _evaluate_large(rows, scaling, Squared(), direction, False)[1]
 
 
 def _evaluate_large(block: Block, scaling: Scaling, loss: Loss, theta: Array, flat: bool) -> tuple[float, Array]:

@@ -6,8 +6,10 @@ stands for diag(h) − hhᵀ / Σh, since moving all of a row's scores together 
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations
+from functools import cached_property
+from itertools import combinations, combinations_with_replacement
 from typing import Protocol
 
 import numpy as np
@@ -41,7 +43,10 @@ class LossCurvature:
     def at(self, tile: Tile) -> Array:
         if self.loss.quadratic:
             return UnitCurvature(1).at(tile)
-        return self.at_scores(tile, tile.scores(self.theta))
+        return self.at_scores(tile, self.scores(tile))
+
+    def scores(self, tile: Tile) -> Array:
+        return tile.scores(self.theta)
 
     def at_scores(self, tile: Tile, z: Array) -> Array:
         h = self.floored(*tile.terms(self.loss, z))
@@ -52,6 +57,38 @@ class LossCurvature:
 
     def floored(self, value: Array, slope: Array, curvature: Array) -> Array:
         return np.maximum(curvature, self.damping * slope * (slope / np.where(value > 0, 2 * value, np.inf)))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StoredCurvature(LossCurvature):
+    """The same, kept with the scores as (outputs, rows) for all the rows, so that many passes can share it."""
+
+    z: Array
+    h: Array
+
+    def at(self, tile: Tile) -> Array:
+        return tile.own(self.h)
+
+    def scores(self, tile: Tile) -> Array:
+        return tile.own(self.z)
+
+
+def curvature_at(objective: Objective, theta: Array, damping: float = LEAST_DAMPING) -> LossCurvature:
+    """For use in several passes. It is stored if the rows are in memory, and there is room."""
+    curvature, source = LossCurvature(objective.loss, theta, damping), objective.source
+    fits = source.in_memory and 32 * len(theta) * source.rows <= source.spare_bytes
+    return stored_curvature(objective, curvature) if fits else curvature
+
+
+def stored_curvature(objective: Objective, curvature: LossCurvature) -> StoredCurvature:
+    parts = objective.over_tiles(_scores_and_curvatures, curvature, vectors=len(curvature.theta))
+    z, h = (np.hstack(part) for part in zip(*parts, strict=True))
+    return StoredCurvature(curvature.loss, curvature.theta, curvature.damping, z=z, h=h)
+
+
+def _scores_and_curvatures(tile: Tile, curvature: LossCurvature) -> list[tuple[Array, Array]]:
+    z = curvature.scores(tile)
+    return [(z, curvature.at_scores(tile, z))]
 
 
 @dataclass(frozen=True)
@@ -75,27 +112,44 @@ def relative_moves(h: Array, moves: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Hessian:
-    """Σ XᵀDX / total weight + the L2 term, over theta flattened. Each method is one pass."""
+    """Σ XᵀDX / total weight + the L2 term + an ``extra`` diagonal, over theta flattened. Each method is one pass."""
 
     objective: Objective
     curvature: RowCurvature
+    extra: Array | None = None
+
+    @cached_property
+    def penalty_curvature(self) -> Array:
+        return self.objective.ridge if self.extra is None else self.objective.ridge + self.extra
 
     def matrix(self) -> Array:
+        return self.with_penalty(self.rows_matrix())
+
+    def rows_matrix(self) -> Array:
+        """The same without the penalty."""
         objective = self.objective
         outputs, width = objective.shape
         matrix = objective.over_tiles(_gram, self.curvature, vectors=outputs, result_size=outputs * width * width)
         matrix /= objective.total_weight
-        return self.with_ridge(matrix)
+        return matrix
 
-    def with_ridge(self, matrix: Array) -> Array:
-        """Adds the L2 term in place."""
-        matrix.flat[:: len(matrix) + 1] = matrix.diagonal().reshape(self.objective.shape) + self.objective.ridge
+    def with_penalty(self, matrix: Array) -> Array:
+        """Adds the penalty's curvature in place."""
+        matrix.flat[:: len(matrix) + 1] = matrix.diagonal().reshape(self.objective.shape) + self.penalty_curvature
         return matrix
 
     def times(self, directions: Array) -> Array:
         """Hv for each of (..., outputs, 1 + columns)."""
-        product = self.objective.over_tiles(_times, self.curvature, directions, vectors=directions[..., 0].size)
-        return product / self.objective.total_weight + self.objective.ridge * directions
+        return self.times_rows(directions) + self.penalty_curvature * directions
+
+    def times_rows(self, directions: Array) -> Array:
+        """The same without the penalty."""
+        objective, curvature = self.objective, self.curvature
+        if isinstance(curvature, StoredCurvature) and objective.large and directions.size == directions.shape[-1]:
+            product = objective.weighted_product(curvature.h[0], directions.reshape(1, -1)).reshape(directions.shape)
+        else:
+            product = objective.over_tiles(_times, curvature, directions, vectors=directions[..., 0].size)
+        return product / objective.total_weight
 
     def along(self, directions: Array) -> tuple[Array, Array]:
         """VHVᵀ and VH for the flattened directions in V's rows.
@@ -105,7 +159,7 @@ class Hessian:
         objective = self.objective
         shaped = directions.reshape(-1, *objective.shape)
         form, product = objective.over_tiles(_along, self.curvature, shaped, vectors=shaped[..., 0].size)
-        ridge = (objective.ridge * shaped).reshape(directions.shape)
+        ridge = (self.penalty_curvature * shaped).reshape(directions.shape)
         weight = objective.total_weight
         return form / weight + ridge @ directions.T, product.reshape(directions.shape) / weight + ridge
 
@@ -124,8 +178,23 @@ def _curvatures(tile: Tile, curvature: RowCurvature) -> list[Array]:
     return [to_host(curvature.at(tile)[0])]
 
 
+def class_pairs(h: Array) -> Iterator[tuple[int, int, Array]]:
+    """(a, b, each row's second derivative in its scores a and b), for a ≤ b."""
+    if len(h) == 1:
+        yield 0, 0, h[0]
+        return
+    total = h.sum(axis=0)
+    share = h / (total + (total == 0))
+    for a, b in combinations_with_replacement(range(len(h)), 2):
+        yield a, b, h[a] * (share[:a].sum(axis=0) + share[a + 1 :].sum(axis=0) if a == b else -share[b])
+
+
 def _gram(tile: Tile, curvature: RowCurvature) -> Array:
-    h = curvature.at(tile)
+    return gram(tile, curvature.at(tile))
+
+
+def gram(tile: Tile, h: Array) -> Array:
+    """The tile's part of the Hessian, for these curvatures."""
     if len(h) == 1:
         return tile.gram(h[0])
     # A sum over pairs of classes has no cancellation, however sure a row is of its class.

@@ -30,6 +30,7 @@ class Problem:
     targets: Targets
     names: Sequence[str]
     constant: Array  # a mask of the columns held at 0 because they don't vary
+    absorbed: slice  # the columns of fixed effects, which repeat one another by design
 
     @property
     def intercept(self) -> bool:
@@ -80,7 +81,7 @@ def build_problem(dataset: Dataset, loss: str | Loss, intercept: bool) -> Proble
     count = targets.loss.outputs * source.columns
     require_memory(count * _BYTES_PER_PARAMETER, f"Fitting {count:,} coefficients", "Use fewer columns or classes.")
     require_finite = FiniteCheck(source, dataset.names)
-    scaling, constant = column_statistics(source, intercept, require_finite)
+    scaling, constant, dense_columns = column_statistics(source, intercept, require_finite)
     free = np.concatenate([[intercept], ~constant])
     if not (intercept or source.columns):
         raise InputError("There is nothing to fit: no columns and no intercept.")
@@ -97,8 +98,26 @@ def build_problem(dataset: Dataset, loss: str | Loss, intercept: bool) -> Proble
         targets.offset_size,
         meter,
         require_finite,
+        dense_columns,
+        _precedence(dataset),
     )
-    return Problem(objective, targets, dataset.names, constant)
+    first_absorbed = min((term.columns.start for term in dataset.terms if term.absorbed), default=source.columns)
+    return Problem(objective, targets, dataset.names, constant, slice(first_absorbed, source.columns))
+
+
+def _precedence(dataset: Dataset) -> Array | None:
+    """Categories come before other terms, absorbed and large ones first.
+
+    So a column that is constant within a category's levels is the aliased one, and not some level.
+    """
+    categories = [term for term in dataset.terms if term.absorbed or (term.categories and len(term.factors) == 1)]
+    if not categories or len(dataset.terms) == 1:
+        return None
+    precedence = np.full(dataset.source.columns, len(categories))
+    categories.sort(key=lambda term: (not term.absorbed, term.columns.start - term.columns.stop))
+    for rank, term in enumerate(categories):
+        precedence[term.columns] = rank
+    return precedence
 
 
 def _strengths(name: str, given: Any, columns: int) -> Array:

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from gradfit.engine.arrays import Array
-from gradfit.engine.losses import LogLinkLoss
 from gradfit.engine.online.summary import Summary
 
 # A prior on each column's typical effect, in rows' worth of curvature. Without it the first few rows would be
@@ -17,7 +16,7 @@ _PRIOR, _DIAGONAL_PRIOR, _PER_FILLED_COLUMN = 0.01, 0.5, 0.03
 def mean_score(summary: Summary) -> float:
     """The score that predicts the mean target, where that is sure to be finite."""
     mean, loss = summary.target / summary.weight, summary.loss
-    return 0.0 if loss.classifies or (isinstance(loss, LogLinkLoss) and not mean) else float(loss.link(mean))
+    return 0.0 if loss.classifies or (loss.has_log_link and not mean) else float(loss.link(np.array(mean)))
 
 
 def _prior_rows(summary: Summary) -> float:
@@ -31,7 +30,7 @@ def _prior_weight(summary: Summary) -> float:
     """The prior's curvature for a move of 1 in the score. It is 0 where the summary needs no help."""
     loss = summary.loss
     row = _prior_rows(summary) * summary.weight / max(summary.rows, 1)
-    if isinstance(loss, LogLinkLoss) and summary.rows:
+    if loss.has_log_link and summary.rows:
         score = np.array([[mean_score(summary)]])
         return row * float(loss.information(score, np.exp(score[0]))[0, 0])
     return row if loss.classifies or summary.is_diagonal else 0.0

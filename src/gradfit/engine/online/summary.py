@@ -11,7 +11,7 @@ from gradfit.engine.blocks.tile import Scaling
 from gradfit.engine.losses import Loss
 from gradfit.engine.objective.curvature import Hessian, LossCurvature
 from gradfit.engine.objective.problem import Problem
-from gradfit.engine.solvers.descent import Result
+from gradfit.engine.solvers.driver import Result
 
 MAX_GRAM_PARAMETERS = 1024  # every chunk factors the matrix, so it must be smaller than a full fit's
 
@@ -113,12 +113,12 @@ def _shifted(sums: Array, shift: Array) -> Array:
     return sums + sums[:, :1] * shift
 
 
-def summary_of_fit(problem: Problem, parameters: Array, findings: Result | None) -> Summary:
+def summary_of_fit(problem: Problem, parameters: Array, result: Result | None) -> Summary:
     """A full fit's rows. On large data it takes what the optimizer had measured, so that it costs next to nothing."""
     objective, weight = problem.objective, problem.objective.total_weight
     scaling, (outputs, width) = objective.scaling, objective.shape
     theta = scaling.from_data_units(parameters)
-    known = findings if objective.large else None
+    known = result if objective.large else None
     point = known.point if known else objective.evaluate(theta)
     gradient = point.gradient - objective.ridge * point.theta
 

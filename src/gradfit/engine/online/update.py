@@ -7,6 +7,7 @@ on, but the error that this leaves in a row shrinks as fast as the estimate's ow
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -15,21 +16,31 @@ from gradfit.engine.blocks.block import Block
 from gradfit.engine.blocks.columns import select_columns
 from gradfit.engine.blocks.tile import Tile
 from gradfit.engine.dataset import NumberedNames
-from gradfit.engine.losses import Huber, LogLinkLoss, Loss
+from gradfit.engine.losses import Loss
 from gradfit.engine.objective.column_statistics import FiniteCheck, column_statistics
 from gradfit.engine.objective.core import Meter, Objective, Point
-from gradfit.engine.objective.curvature import LEAST_DAMPING, Hessian, LossCurvature
+from gradfit.engine.objective.curvature import Hessian, LossCurvature, RowCurvature
 from gradfit.engine.online import least_squares
+from gradfit.engine.online.known_hessian import KnownHessian
 from gradfit.engine.online.prior import mean_score, prior_strengths, started
 from gradfit.engine.online.summary import Summary
-from gradfit.engine.solvers.newton import Newton
+from gradfit.engine.penalties import penalty_of
+from gradfit.engine.solvers.convergence.stopping import StoppingTest
+from gradfit.engine.solvers.costs import Costs
+from gradfit.engine.solvers.curvature.sampling import Sample
+from gradfit.engine.solvers.loop import descend
+from gradfit.engine.solvers.methods import column_store
+from gradfit.engine.solvers.methods.gram_newton import GramNewton
+from gradfit.engine.solvers.methods.lbfgs import PreconditionedLbfgs
+from gradfit.engine.solvers.methods.line_search import LineSearchMethod, last_step
 from gradfit.engine.sources.memory import MemorySource
 from gradfit.errors import InputError
 
 _MAX_STEPS = 60
 _TOL = 0.01  # of one row's loss
-_THRESHOLD_ROUNDS, _THRESHOLD_ROWS = 8, 10_000
-_MEDIANS = 2.0  # of |residual|: the 1.345 standard deviations that a full fit takes for Huber's threshold
+_CONSTANT_ROUNDS, _CONSTANT_ROWS = 8, 10_000  # enough for a median to settle, and to be exact
+_STALE = 0.002  # of the objective. After a move worth more, the chunk's curvature is measured again for the summary
+_MUCH_NEW = 0.3  # a chunk with this share of the rows so far can change the model much
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,10 +81,9 @@ def learn(past: Summary, block: Block, loss: Loss, l1: Array, l2: Array) -> Summ
 
 def _shrunk(past: Summary, l1: Array, l2: Array) -> Summary:
     """Each coefficient's optimum under a diagonal summary alone, now that the summed penalty has grown."""
-    theta, diagonal = past.theta.copy(), past.curvature[1, :, 1:]
-    pull = diagonal * theta[:, 1:] - past.gradient[:, 1:]
-    stiffness = diagonal + l2 + prior_strengths(past)
-    theta[:, 1:] = np.where(stiffness > 0, (pull - pull.clip(-l1, l1)) / stiffness, 0.0)
+    diagonal, (l1, l2) = past.curvature[1], (np.concatenate([[0.0], part]) for part in (l1, l2 + prior_strengths(past)))
+    theta = penalty_of(l1, l2).proximal(diagonal * past.theta - past.gradient, diagonal)
+    theta[:, 0] = past.theta[:, 0]
     return past.at(theta)
 
 
@@ -97,7 +107,7 @@ def _learn(past: Summary, block: Block, loss: Loss, l1: Array, l2: Array) -> Sum
         summary = started(summary)
     objective = _WithPast(
         source,
-        summary.loss if loss == Huber() else loss,
+        summary.loss if loss.pilot else loss,
         summary.scaling,
         l1,
         l2 + prior_strengths(summary) / summary.weight,
@@ -106,26 +116,25 @@ def _learn(past: Summary, block: Block, loss: Loss, l1: Array, l2: Array) -> Sum
         0.0,
         Meter(source.entries + source.rows),
         require_finite,
+        block.dense.shape[1],
         past=summary,
     )
     if loss.quadratic and not past.is_diagonal and past.theta.size <= least_squares.MAX_FACTORED:
         return least_squares.with_rows(summary, block, objective)
-    if loss == Huber():
-        return _with_running_threshold(objective, block, share)
+    if loss.pilot:
+        return _with_running_constant(objective, loss, block, share)
     return _minimised(objective, summary.theta)
 
 
-def _with_running_threshold(objective: _WithPast, block: Block, share: float) -> Summary:
-    """Huber's threshold follows the residuals, and forgets the early ones, which came from a poor model."""
+def _with_running_constant(objective: _WithPast, unfitted: Loss, block: Block, share: float) -> Summary:
+    """The loss's constant follows the residuals, and forgets the early ones, which came from a poor model."""
     found = past = objective.past
     old = past.loss.constant if past.rows > block.rows else None
-    tile = Tile(block.take(np.arange(0, block.rows, 1 + block.rows // _THRESHOLD_ROWS)), past.scaling, compiled=False)
-    for _ in range(_THRESHOLD_ROUNDS if share > 0.3 and block.rows > 2 * past.theta.size else 1):
-        distances = abs(tile.scores(found.theta)[0] - tile.y)
-        median = np.quantile(distances, 0.5, weights=tile.weights, method="inverted_cdf")
-        new = float(_MEDIANS * median or old or distances.mean() or abs(tile.y).max() or 1.0)
-        threshold = new if old is None else old * (new / old) ** min(1.0, 2 * share)
-        found = _minimised(replace(objective, loss=Huber(threshold)), found.theta)
+    tile = Tile(block.take(np.arange(0, block.rows, 1 + block.rows // _CONSTANT_ROWS)), past.scaling, compiled=False)
+    for _ in range(_CONSTANT_ROUNDS if share > _MUCH_NEW and block.rows > 2 * past.theta.size else 1):
+        new = unfitted.fitted_to(tile.scores(found.theta), tile.y, tile.weights).constant
+        constant = new if old is None else old * (new / old) ** min(1.0, 2 * share)
+        found = _minimised(replace(objective, loss=unfitted.with_constant(constant)), found.theta)
     return found
 
 
@@ -143,42 +152,49 @@ def _minimised(objective: _WithPast, start: Array) -> Summary:
     """Newton's method, or L-BFGS if the summary is diagonal."""
     past, loss, weight = objective.past, objective.loss, objective.total_weight
     point = objective.evaluate(start)
-    if isinstance(loss, LogLinkLoss):
+    if loss.has_log_link:
         # An unusual row can send exp(score) so high that Newton's method would take hundreds of steps to come down.
         null = np.zeros_like(start)
         null[:, 0] = mean_score(past) * past.intercept
         point = min(point, objective.evaluate(null), key=lambda option: option.value)
 
-    # Huber's outliers have a slope and no curvature, so a summary of them alone would have no minimum.
-    damping = 1.0 if isinstance(loss, Huber) else LEAST_DAMPING
-    bare, remembered = replace(objective, l2=np.zeros_like(objective.l2)), past.curvature / weight
+    remembered = past.curvature / weight
     if past.is_diagonal:
         remembered[0, :, 1:] = 0.0
+    chunk = remembered
 
-    def chunk_curvature(theta: Array) -> Array:
-        own = Hessian(bare, LossCurvature(loss, theta, damping))
-        return np.stack(own.margins()) if past.is_diagonal else own.matrix()
+    def hessian_of(rows: Objective, curvature: RowCurvature) -> Hessian:
+        nonlocal chunk
+        if loss.has_linear_tails:
+            # Outliers have a slope and no curvature, so a summary of them alone would have no minimum.
+            curvature = LossCurvature(loss, method.curvature.theta, damping=1.0)
+        own = Hessian(rows, curvature)
+        chunk = np.stack(own.margins()) if past.is_diagonal else own.rows_matrix()
+        return KnownHessian(rows, curvature, known=remembered + chunk)
 
-    chunk = chunk_curvature(point.theta)
-    newton = Newton(objective, remembered + chunk)
+    tol = 0.0 if loss.quadratic and not past.is_diagonal else _TOL / past.rows
+    costs = Costs(objective, tol, proving=False)
+    if past.is_diagonal and not objective.penalty.is_smooth:
+        from gradfit.engine.solvers.methods.coordinate_descent import CoordinateDescent
+
+        method: LineSearchMethod = CoordinateDescent(objective, tol, column_store(objective), proving=False)
+        method.hessian_of = partial(Hessian, extra=remembered[1])
+    else:
+        method = (
+            PreconditionedLbfgs(costs, tol, 0, alone=True)
+            if past.is_diagonal
+            else GramNewton(costs, tol, 0, Sample(objective))
+        )
+        method.hessian_of = hessian_of
+    state = method.begin(point)
+    assert state
+    state, _ = descend(method, state, StoppingTest(method.tol), max_steps=_MAX_STEPS)
     if loss.quadratic and not past.is_diagonal:
-        point = objective.evaluate(newton.step(point).taken(point.theta))
-        # A second step recovers the digits that the first one lost.
-        return _expanded(objective, point, chunk).at(newton.step(point).taken(point.theta))
-    for _ in range(_MAX_STEPS):
-        step = newton.step(point)
-        # Even the last step is tried first: one that promises little may still be long, and harmful.
-        last = step.excess <= _TOL * abs(point.value) / past.rows
-        if (trial := newton.take(point, step, 1.0 if last else 1e-20)) is None:
-            break
-        point = trial
-        if last:
-            break
-        if not past.is_diagonal:
-            chunk = chunk_curvature(point.theta)
-            newton = Newton(objective, remembered + chunk)
-    if past.is_diagonal and not loss.quadratic:
-        chunk = chunk_curvature(point.theta)
+        return _expanded(objective, state.point, chunk).at(method.finish(state).theta)
+    point = last_step(objective, state)
+    if not isinstance(method, GramNewton) or method.has_moved_far(point, _STALE):
+        method.curvature = LossCurvature(loss, point.theta)
+        hessian_of(objective, method.curvature)
     return _expanded(objective, point, chunk)
 
 

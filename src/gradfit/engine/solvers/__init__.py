@@ -1,1 +1,1 @@
-"""The default optimizer: preconditioned L-BFGS that checks its own answer."""
+"""The default optimizer: one loop, step methods that it can swap, and a stopping test that rests on a bound."""

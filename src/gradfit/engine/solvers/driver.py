@@ -1,29 +1,61 @@
-"""Runs an optimizer, records its history and gives the status.
-
-Every status rests on the default optimizer's audit. A textbook run is measured against the optimum that it finds.
-"""
+"""Runs the default optimizer on a problem, records its history and gives the status."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from time import perf_counter
 
 import numpy as np
 
 from gradfit.engine import status
-from gradfit.engine.arrays import EPSILON, Array, to_host
-from gradfit.engine.blocks.tile import Tile
+from gradfit.engine.arrays import EPSILON, Array
 from gradfit.engine.history import Recorder
-from gradfit.engine.losses import Squared
+from gradfit.engine.objective import Objective, Point
 from gradfit.engine.objective.cholesky import CholeskyFactor
-from gradfit.engine.objective.curvature import Hessian, UnitCurvature
 from gradfit.engine.objective.problem import Problem
 from gradfit.engine.outcome import Callback, Outcome, Progress, history_of
-from gradfit.engine.solvers.descent import Result
+from gradfit.engine.solvers.aliasing import aliased_columns
+from gradfit.engine.solvers.convergence.separation import separating_columns
+from gradfit.engine.solvers.convergence.stopping import Decision, Proof, StoppingTest
+from gradfit.engine.solvers.costs import Costs
+from gradfit.engine.solvers.loop import Observer, descend, descend_in_turn
+from gradfit.engine.solvers.methods import methods_for
 from gradfit.engine.solvers.refine import refined
-from gradfit.engine.solvers.working_set import descent
+from gradfit.engine.solvers.state import LEAST_TOL, Gram, State
 
 _WAITING_NUMBERS = 1000  # recording short steps one by one would take a tenth of a small fit
+_DEFAULT_TOL, _POLISHED_TOL = 1e-8, 1e-14
+_POLISHED_ENTRIES = 8_000_000  # up to here, Newton's method goes on to rounding error in milliseconds
+_POLISHING_STEPS = 12
+_PERFECT = 16  # an optimum within this many times rounding error of 0 fits every row exactly
+_OCCUPIED_SHARE = 0.7  # with fewer of many columns in use, arithmetic on the empty ones would outweigh a copy
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """Where the default optimizer ended. ``rounding`` is the excess that rounding the scores there would cause.
+
+    null_value:  the objective without X.
+    factor:      the last one measured, if it covers all the parameters.
+    """
+
+    point: Point
+    excess: float
+    rounding: float
+    null_value: float
+    factor: CholeskyFactor | None
+
+    def scale(self, tol: float) -> float:
+        """What an excess is measured against: the optimum's value or, where that is 0, the null model's."""
+        if self.point.value <= _PERFECT * self.rounding:
+            return max(self.null_value, _PERFECT * self.rounding / max(tol, LEAST_TOL))
+        return max(self.point.value - self.excess, self.rounding / max(tol, LEAST_TOL))
+
+
+def relative_gap(excess: float, optimum: Result, tol: float) -> float:
+    """The ``gap`` that users see, for every optimizer."""
+    scale = optimum.scale(tol)
+    return max(excess, 0.0) / scale if scale > 0 else np.inf if excess > 0 else 0.0
 
 
 def optimise(
@@ -37,96 +69,137 @@ def optimise(
 ) -> tuple[Outcome, Result]:
     """Run the default optimizer, from ``start`` in the data's units or else from the best constant.
 
-    Unless ``proving``, "converged" may be only an estimate, so that status must not reach a user.
+    Unless ``proving``, "converged" is only an estimate, so that status must not reach a user, and only the
+    simplest separation is found.
     """
-    objective, saturated = problem.objective, problem.targets.saturated
-    began, passes_before = perf_counter(), objective.meter.passes
-    recorder = Recorder(objective.shape[0] * objective.shape[1])
-    waiting: list[tuple[int, Array, float, float, float]] = []
-
-    def write_down() -> None:
-        steps, thetas, *rest = map(np.array, zip(*waiting, strict=True))
-        recorder.add(steps, _in_data_units(problem, thetas), *rest)
-        waiting.clear()
-
-    def record(step: int, theta: Array, value: float) -> None:
-        passes = objective.meter.passes - passes_before if step else 0.0
-        if len(waiting) * theta.size > _WAITING_NUMBERS:
-            write_down()
-        waiting.append((step, theta, value, passes, perf_counter() - began if step else 0.0))
-        if callback and step % every == 0:
-            callback(Progress(step, None, value + saturated, passes))
-
-    theta = problem.null_theta()
+    whole, saturated = problem.objective, problem.targets.saturated
+    objective, kept = occupied(whole)
+    log = _Log(problem, kept, callback, every)
+    theta = problem.null_theta()[:, kept]
     null_value = value = objective.value_of_intercept(theta)
     if start is not None:
-        given = objective.scaling.from_data_units(start) * objective.free
+        given = whole.scaling.from_data_units(start)[:, kept] * objective.free
         if np.isfinite(given_value := objective.evaluate(given).value):
             theta, value = given, given_value
-    record(0, theta, value)
-    run = descent(objective, theta, null_value, tol, np.random.default_rng(seed), proving)
-    step = 0
-    for step, point in enumerate(run, 1):
-        record(step, point.theta, point.value)
-    write_down()
-    verdict = run.verdict
+    log.record(Point(theta, value, theta))
+    point, state, decision = _solve(objective, theta, null_value, tol, seed, proving, log.record)
 
-    raw = _in_data_units(problem, verdict.point.theta)
-    aliased: list[str] = []
-    swamped = False
-    if verdict.factor and not objective.has_lasso:
-        raw = refined(objective, verdict.factor, raw)
-        aliased, swamped = _aliased_columns(problem, verdict.factor)
-    history = history_of(problem, recorder)
+    raw = _in_data_units(whole, widened(point.theta, kept, whole))
+    factor = state.evidence.factor if isinstance(state.evidence, Gram) and objective is whole else None
+    if factor and objective.penalty.is_smooth:
+        raw = refined(objective, factor, raw)
+    aliased, swamped = aliased_columns(objective, state.evidence, point.theta)
+    aliased = (aliased if isinstance(kept, slice) else kept[aliased]) - 1
+    names = tuple(problem.names[column] for column in aliased.tolist() if column < problem.absorbed.start)
+    history = history_of(problem, log.finished())
     history.path[-1] = raw.reshape(history.path.shape[1:])
 
-    gap = relative_gap(verdict.excess, verdict, tol)
-    value = verdict.point.value + saturated
-    outcome = Outcome(
-        raw, value, gap, "converged", status.converged_message(gap), history, raw, value, None, tuple(aliased)
-    )
-    if verdict.escape:
-        message, columns = (
-            status.no_optimum_message(problem, verdict.escape),
-            status.escaping_columns(problem, verdict.escape),
+    result = Result(_widened_point(point, kept, whole), decision.excess, state.rounding, null_value, factor)
+    gap, value = relative_gap(decision.excess, result, tol), point.value + saturated
+    outcome = Outcome(raw, value, gap, "converged", status.converged_message(gap), history, raw, value, None, names)
+    outcome = replace(outcome, point=_widened_point(state.point, kept, whole))
+    if decision.separation:
+        direction = widened(decision.separation.direction, kept, whole)
+        escaping = status.escaping_columns(problem, direction)
+        message = status.no_optimum_message(problem, escaping, decision.separation.rows)
+        outcome = replace(
+            outcome, status="no_optimum", message=message, escaping=escaping, separating_direction=direction
         )
-        outcome = replace(outcome, status="no_optimum", message=message, escaping=tuple(columns))
     elif swamped:
-        outcome = replace(outcome, status="unfinished", message=status.swamped_message(aliased), gap=np.inf, aliased=())
-    elif not verdict.converged:
-        outcome = replace(outcome, status="unfinished", message=status.stalled_message(gap, step))
-    return outcome, verdict
+        outcome = replace(outcome, status="unfinished", message=status.swamped_message(names), gap=np.inf, aliased=())
+    elif not decision.converged:
+        outcome = replace(outcome, status="unfinished", message=status.stalled_message(problem, gap, log.steps))
+    return outcome, result
 
 
-def relative_gap(excess: float, optimum: Result, tol: float) -> float:
-    """The excess over the optimum's value. Where that is 0 to rounding error, the rounding error sets the scale."""
-    scale = max(optimum.point.value, optimum.rounding / (tol or 1e-8))
-    return max(excess, 0.0) / scale if scale else np.inf if excess > 0 else 0.0
+def occupied(objective: Objective) -> tuple[Objective, Array | slice]:
+    """The objective without its empty columns, if they are many as in a hashed matrix, and theta's columns kept."""
+    source = objective.source
+    if source.columns < source.entries / 100 or source.columns < 1000 or objective.free.mean() > _OCCUPIED_SHARE:
+        return objective, slice(None)
+    columns = np.flatnonzero(objective.free[1:])
+    return objective.restricted(columns), np.concatenate([[0], columns + 1])
 
 
-def _in_data_units(problem: Problem, theta: Array) -> Array:
-    objective = problem.objective
+def _solve(
+    objective: Objective, theta: Array, null_value: float, tol: float, seed: int, proving: bool, observe: Observer
+) -> tuple[Point, State, Decision]:
+    """The answer, and the last state with the decision on it."""
+    polishing = tol <= _DEFAULT_TOL and objective.source.entries <= _POLISHED_ENTRIES
+    methods = methods_for(Costs(objective, _POLISHED_TOL if polishing else max(tol, LEAST_TOL), proving), tol, seed)
+    test = Proof(tol, objective, null_value) if proving else StoppingTest(tol)
+    method, state, decision = descend_in_turn(methods, theta, test, observe)
+    if not proving and objective.may_lack_optimum and (separation := separating_columns(objective)):
+        decision = Decision(decision.excess, separation=separation)
+    if not decision.converged:
+        return state.point, state, decision
+    if isinstance(state.evidence, Gram):
+        if not polishing:
+            return state.point, state, decision
+        state, last = descend(method, state, _AtRoundingError(0.0), observe, _POLISHING_STEPS)
+        decision = replace(decision, excess=min(decision.excess, state.excess))
+        if not last.converged:
+            return state.point, state, decision
+    if (point := method.finish(state)) is not state.point:
+        observe(point)
+    return point, state, decision
+
+
+@dataclass(frozen=True, eq=False)
+class _AtRoundingError(StoppingTest):
+    def _goal(self, state: State) -> float:
+        return EPSILON * state.point.value + state.rounding
+
+
+class _Log:
+    """Writes each point to the history, and tells the callback."""
+
+    def __init__(self, problem: Problem, kept: Array | slice, callback: Callback | None, every: int) -> None:
+        self._problem, self._kept, self._callback, self._every = problem, kept, callback, every
+        self._began, self._first_pass, self.steps = perf_counter(), problem.objective.meter.passes, -1
+        self._recorder = Recorder(problem.objective.shape[0] * problem.objective.shape[1])
+        self._waiting: list[tuple[int, Array, float, float, float]] = []
+
+    def record(self, point: Point) -> None:
+        self.steps += 1
+        passes = self._problem.objective.meter.passes - self._first_pass if self.steps else 0.0
+        if len(self._waiting) * point.theta.size > _WAITING_NUMBERS:
+            if self._waiting[-1][0] % self._recorder.stride:
+                self._waiting.pop()  # the recorder would drop it
+            self._write()
+        self._waiting.append(
+            (self.steps, point.theta, point.value, passes, perf_counter() - self._began if self.steps else 0.0)
+        )
+        if self._callback and self.steps % self._every == 0:
+            self._callback(Progress(self.steps, None, point.value + self._problem.targets.saturated, passes))
+
+    def finished(self) -> Recorder:
+        self._write()
+        return self._recorder
+
+    def _write(self) -> None:
+        if self._waiting:
+            objective = self._problem.objective
+            steps, thetas, *rest = map(np.array, zip(*self._waiting, strict=True))
+            self._recorder.add(steps, _in_data_units(objective, widened(thetas, self._kept, objective)), *rest)
+            self._waiting.clear()
+
+
+def widened(theta: Array, kept: Array | slice, objective: Objective) -> Array:
+    if isinstance(kept, slice):
+        return theta
+    whole = np.zeros((*theta.shape[:-1], objective.shape[1]))
+    whole[..., kept] = theta
+    return whole
+
+
+def _widened_point(point: Point, kept: Array | slice, objective: Objective) -> Point:
+    return Point(widened(point.theta, kept, objective), point.value, widened(point.gradient, kept, objective))
+
+
+def _in_data_units(objective: Objective, theta: Array) -> Array:
     raw = objective.scaling.to_data_units(theta)
     if objective.loss.outputs > 1:
-        # Softmax is unchanged by a shift common to the classes. Without an L1 penalty, 0 is the natural one.
+        # A shift common to the classes changes nothing. Without an L1 penalty, 0 is the natural one.
         raw -= raw.mean(axis=-2, keepdims=True) * (objective.lasso == 0)
     return raw
-
-
-def _aliased_columns(problem: Problem, factor: CholeskyFactor) -> tuple[list[str], bool]:
-    """The columns that repeat earlier ones, and whether they only seem to because huge rows swamp the rest."""
-    if not len(factor.dropped):
-        return [], False
-    objective = factor.hessian.objective
-    if not objective.loss.quadratic:
-        # Rows that are fitted perfectly have no curvature, but their columns still differ.
-        objective = replace(objective, loss=Squared())
-        factor = CholeskyFactor(Hessian(objective, UnitCurvature(1)), objective.free)
-    names = [problem.names[index - 1] for index in factor.dropped.tolist() if index]
-    moved = objective.over_tiles(_rows_moved, factor.null, vectors=len(names) + 1) if names else 0
-    return names, bool(np.max(moved) > objective.source.rows / 10)
-
-
-def _rows_moved(tile: Tile, null: Array) -> Array:
-    moved = abs(to_host(tile.dot(null))) > (abs(null) @ (1e-6 + 16 * EPSILON * tile.scaling.remoteness))[:, None]
-    return (moved if tile.weights is None else moved & to_host(tile.weights > 0)).sum(axis=1)

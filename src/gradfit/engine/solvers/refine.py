@@ -15,7 +15,7 @@ _MAX_CELLS = 200_000
 def refined(objective: Objective, factor: CholeskyFactor, raw: Array) -> Array:
     """Improve (1, 1 + columns) in the data's units, where collinearity or a cancelling intercept has cost digits."""
     source, scaling = objective.source, objective.scaling
-    if not objective.loss.quadratic or objective.has_lasso or source.rows * source.columns > _MAX_CELLS:
+    if not objective.loss.quadratic or source.rows * source.columns > _MAX_CELLS:
         return raw
     inflation = (np.vecdot(factor.basis.T, factor.basis.T) * factor.diagonal).max(initial=0)
     if inflation < 1e3 and abs(raw[0, 1:]) @ abs(scaling.centre) <= 30 * abs(raw[0, 0]):

@@ -59,7 +59,7 @@ class _Saved:
 
     def __call__(self) -> Any:
         header, *buffers = self.store[self.index].values()
-        return pickle.loads(header, buffers=buffers)
+        return pickle.loads(header.data, buffers=buffers)
 
 
 def _run_here(job: Job) -> Any:

@@ -33,6 +33,7 @@ class MemorySource(Source):
                 self.rows += block.rows
         self.columns = blocks[0].columns if blocks else 0
         self.entries = sum(block.entries for block in self._blocks)
+        self.spare_bytes = max(Source.spare_bytes, 12 * self.entries)  # room for one copy of sparse rows
 
     @functools.cached_property
     def _slabs(self) -> list[Block]:

@@ -11,10 +11,9 @@ from gradfit.engine.objective import Point
 from gradfit.engine.objective.curvature import Hessian, UnitCurvature
 from gradfit.engine.objective.problem import Problem
 from gradfit.engine.outcome import Outcome
-from gradfit.engine.solvers.descent import Result
-from gradfit.engine.solvers.driver import optimise
-from gradfit.engine.solvers.metrics.plan import Plan
-from gradfit.engine.solvers.walk import LEAST_TOL
+from gradfit.engine.solvers.costs import Costs
+from gradfit.engine.solvers.driver import Result, optimise
+from gradfit.engine.solvers.state import LEAST_TOL
 
 Solution = tuple[Outcome, Result]
 
@@ -39,7 +38,9 @@ class ReferenceOptimum:
             and objective.loss.largest_curvature is not None
             and not objective.may_lack_optimum
         )
-        self._proof_is_slow = self.brief and objective.may_lack_optimum and not Plan(objective, tol).gram_is_possible
+        self._proof_can_wait = self.brief and not (
+            objective.may_lack_optimum and Costs(objective, tol).starts_with_gram
+        )
         self.ceiling = np.inf
 
     def solution(self, near: float = np.inf) -> Solution:
@@ -47,7 +48,7 @@ class ReferenceOptimum:
         while self._solution is None or (self._tols and near < self._within_tol + 3 * self._solution[1].excess):
             start = self._solution[0].parameters if self._solution else None
             # A rough optimum serves only to show that a run is short of it, which needs no proof.
-            proving = bool(self._solution) or not self._proof_is_slow
+            proving = bool(self._solution) or not self._proof_can_wait
             self._solution = optimise(self.problem, self._tols.pop(0), self._seed, start, proving=proving)
         return self._solution
 
@@ -74,7 +75,7 @@ class ReferenceOptimum:
         theta, slope, lasso = point.theta[:, :count], point.gradient[:, :count], objective.lasso[:count]
         curvature = objective.loss.largest_curvature * mean_squares + objective.ridge[:count]
         unpenalised = theta - slope / curvature
-        step = np.sign(unpenalised) * np.maximum(abs(unpenalised) - lasso / curvature, 0) - theta
+        step = unpenalised - unpenalised.clip(-lasso / curvature, lasso / curvature) - theta
         change = step * (slope + 0.5 * curvature * step) + lasso * (abs(theta + step) - abs(theta))
         self.ceiling = min(self.ceiling, point.value + float(np.where(np.isfinite(change), change, 0).min()))
 
@@ -86,5 +87,5 @@ class ReferenceOptimum:
     def _within_tol(self) -> float:
         assert self._solution
         optimum = self._solution[1]
-        value = optimum.point.value
-        return value - optimum.excess + max(max(self.tol, LEAST_TOL) * value, 16 * optimum.rounding)
+        allowed = max(max(self.tol, LEAST_TOL) * optimum.scale(self.tol), 16 * optimum.rounding)
+        return optimum.point.value - optimum.excess + allowed

@@ -1,8 +1,8 @@
-"""Finds a direction along which the loss falls for ever, and checks it on every row."""
+"""Separation: finds a direction along which the loss falls for ever, and checks it on every row."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,14 +12,20 @@ from gradfit.engine.losses import Loss
 from gradfit.engine.objective import Objective
 from gradfit.engine.objective.cholesky import CholeskyFactor
 from gradfit.engine.objective.curvature import Hessian
+from gradfit.engine.solvers.curvature.newton_system import NewtonSystem
+from gradfit.engine.solvers.curvature.partition import largest_category
+from gradfit.engine.solvers.state import Gram, Step
 
-_PROGRAM_ROWS = 500
-_PROGRAM_ROUNDS = 30
-_PROGRAM_CELLS = 20_000_000
+_CARRIED = 0.05  # a row whose margin the Newton step raises this much is running off; the others have stopped
+_WELL_FITTED = 1e-3  # a row with a smaller slope may be running off whatever the step does to it
+_SPECKS = 1e-6, 1e-10  # of a direction's largest entry: errors left by conjugate gradients, and by rounding
+_CLEAR_GAIN = 100  # times the rounding error in a margin
+# The linear program's rows at first, its rounds, and its largest size. Past these it would take minutes.
+_PROGRAM_ROWS, _PROGRAM_ROUNDS, _PROGRAM_CELLS = 500, 30, 20_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Escape:
+class Separation:
     """A direction of theta that fits ``rows`` rows ever better and no row worse."""
 
     direction: Array
@@ -28,11 +34,12 @@ class Escape:
 
 @dataclass(frozen=True, eq=False)
 class _Anchored:
-    """Unit curvature for the rows that are neither well fitted nor carried off by the step. They can't move."""
+    """Unit curvature for the rows that have more than ``least_slope`` and that the step leaves. They can't move."""
 
     loss: Loss
     theta: Array
     step: Array
+    least_slope: float = _WELL_FITTED
 
     def at(self, tile: Tile) -> Array:
         z = tile.scores(self.theta)
@@ -40,19 +47,33 @@ class _Anchored:
         margins = self.loss.margins(tile.dot(self.step), tile.y)
         ones = tile.xp.ones_like(z)
         if len(z) > 1:
-            anchored = (slope <= 0) & (margins == 0) | (slope > 1e-3) & (margins < 0.05)
+            anchored = (slope <= 0) & (margins == 0) | (slope > self.least_slope) & (margins < _CARRIED)
         else:
             can_rise, can_fall = _free_sides(tile, self.loss)
-            anchored = ~(can_rise | can_fall) | (abs(slope) > 1e-3) & (margins.max(axis=0) < 0.05)
+            anchored = ~(can_rise | can_fall) | (abs(slope) > self.least_slope) & (margins.max(axis=0) < _CARRIED)
         return ones * anchored if tile.weights is None else ones * (anchored & (tile.weights > 0))
 
 
-def separating_iterate(objective: Objective, theta: Array) -> Escape | None:
+def find_separation(objective: Objective, evidence: object, theta: Array, step: Step) -> Separation | None:
+    """Looks among the directions that leave the anchored rows alone, given the Newton step from theta."""
+    if found := separating_iterate(objective, theta):
+        return found
+    if isinstance(evidence, Gram):
+        return _in_null_space(objective, evidence.sample.objective, theta, step.direction) or separating_columns(
+            objective
+        )
+    found = _by_projection(objective, theta, step.direction)
+    # If a category's reference level runs off, every other level moves against the intercept. Naming them all would
+    # explain nothing, so single columns then come first.
+    return (separating_columns(objective) if not found or found.direction[:, 0].any() else None) or found
+
+
+def separating_iterate(objective: Objective, theta: Array) -> Separation | None:
     """An iterate that puts every row on the right side is its own proof."""
     return _best(objective, (theta * objective.unpenalised)[None], exact=True)
 
 
-def separating_columns(objective: Objective) -> Escape | None:
+def separating_columns(objective: Objective) -> Separation | None:
     """The columns that can each run off alone, such as the words of one class. It needs no iterate."""
     rising_harms, falling_harms = objective.over_tiles(
         _column_harms, objective.loss, vectors=3 * objective.loss.outputs
@@ -75,23 +96,30 @@ def _free_sides(tile: Tile, loss: Loss) -> tuple[Array, Array]:
         own = tile.y == tile.xp.arange(loss.outputs)[:, None]
         return own, ~own
     ones = tile.xp.ones((1, tile.rows))
-    can_rise, can_fall = ((loss.margins(sign * ones, tile.y) >= 0).all(axis=0)[None] for sign in (1, -1))
+    can_rise, can_fall = (loss.margins(sign * ones, tile.y).min(axis=0, keepdims=True) >= 0 for sign in (1, -1))
     return can_rise, can_fall
 
 
-def find_escape(objective: Objective, sampled: Objective, theta: Array, step: Array, wide: bool) -> Escape | None:
-    """Look among the directions that leave the anchored rows of ``sampled`` alone, given the Newton step from theta."""
-    free = objective.unpenalised
-    if escape := separating_iterate(objective, theta):
-        return escape
-    anchored = Hessian(sampled, _Anchored(objective.loss, theta, step))
-    if wide:
-        # Too many columns for a null space, except for those that touch no anchored row at all.
-        loose = free & (anchored.margins()[1] == 0)
-        steady = loose * np.where(np.sign(step) == np.sign(theta), theta, 0.0)
-        return _best(objective, np.stack([loose * step, loose * theta, steady])) if loose.any() else None
+def _by_projection(objective: Objective, theta: Array, step: Array) -> Separation | None:
+    """With too many columns for a null space, takes from the step, or from theta, whatever moves an anchored row."""
+    unpenalised = replace(objective, free=objective.unpenalised)
+    levels = largest_category(unpenalised)
+    for guess, least_slope in ((step, -1.0), (theta, _WELL_FITTED)):
+        system = NewtonSystem(Hessian(unpenalised, _Anchored(objective.loss, theta, step, least_slope)), levels)
+        direction = guess = guess * unpenalised.free
+        for _ in range(2):  # the second solve removes the first one's error
+            direction = direction - system.solve(system.hessian.times(direction) * unpenalised.free)
+        if len(direction) > 1:
+            direction -= np.median(direction, axis=0)
+        if abs(direction).max() > _SPECKS[0] * abs(guess).max():
+            candidates = np.concatenate([_cleaned(direction[None], speck) for speck in _SPECKS])
+            if found := _best(objective, candidates):
+                return found
+    return None
 
-    factor = CholeskyFactor(anchored, free)
+
+def _in_null_space(objective: Objective, sampled: Objective, theta: Array, step: Array) -> Separation | None:
+    factor = CholeskyFactor(Hessian(sampled, _Anchored(objective.loss, theta, step)), objective.unpenalised)
     if not len(factor.null):
         return None
     null = _cleaned(factor.null.reshape(-1, *theta.shape))
@@ -102,7 +130,7 @@ def find_escape(objective: Objective, sampled: Objective, theta: Array, step: Ar
     return _best(objective, _cleaned(guesses)) or _by_linear_program(objective, null, guesses)
 
 
-def _by_linear_program(objective: Objective, null: Array, guesses: Array) -> Escape | None:
+def _by_linear_program(objective: Objective, null: Array, guesses: Array) -> Separation | None:
     """Solve on a few rows, check on all, add the rows that object, and repeat."""
     import scipy.sparse
     from scipy.optimize import linprog
@@ -118,7 +146,7 @@ def _by_linear_program(objective: Objective, null: Array, guesses: Array) -> Esc
         forms[abs(forms) <= _slack(objective, null)] = 0.0
         forms = forms[forms.any(axis=1)]
         forms /= abs(forms).max(axis=1, keepdims=True)
-        # Maximise Σ t, with 0 ≤ t ≤ 1 and t ≤ margin: every row that can escape then does.
+        # Maximise Σ t, with 0 ≤ t ≤ 1 and t ≤ margin: every row that can run off then does.
         found = linprog(
             np.concatenate([np.zeros(len(null)), -np.ones(len(forms))]),
             A_ub=scipy.sparse.hstack([scipy.sparse.csr_array(-forms), scipy.sparse.eye_array(len(forms))]),
@@ -135,24 +163,24 @@ def _by_linear_program(objective: Objective, null: Array, guesses: Array) -> Esc
     return None
 
 
-def _cleaned(directions: Array) -> Array:
+def _cleaned(directions: Array, speck: float = _SPECKS[1]) -> Array:
     """Without the specks of rounding error, which an outlier would magnify."""
-    return np.where(abs(directions) > 1e-10 * abs(directions).max(axis=(1, 2), keepdims=True), directions, 0.0)
+    return np.where(abs(directions) > speck * abs(directions).max(axis=(1, 2), keepdims=True), directions, 0.0)
 
 
 def _slack(objective: Objective, directions: Array) -> Array:
     """The largest margin along each direction that could be rounding error."""
-    return (abs(directions) @ (1e-10 + 4 * EPSILON * objective.scaling.remoteness)).sum(axis=1)
+    return (abs(directions) @ (_SPECKS[1] + 4 * EPSILON * objective.scaling.remoteness)).sum(axis=1)
 
 
-def _best(objective: Objective, directions: Array, exact: bool = False) -> Escape | None:
+def _best(objective: Objective, directions: Array, exact: bool = False) -> Separation | None:
     slack = _slack(objective, directions)
     harm = slack * (not exact)
     worse, better = objective.over_tiles(
         _count, objective.loss, directions, harm, slack, vectors=directions[..., 0].size
     )
     better = np.where(worse == 0, better, 0)
-    return Escape(directions[better.argmax()], int(better.max())) if better.any() else None
+    return Separation(directions[better.argmax()], int(better.max())) if better.any() else None
 
 
 def _worst_rows(objective: Objective, directions: Array, count: int) -> Array:
@@ -174,7 +202,7 @@ def _margins(tile: Tile, loss: Loss, directions: Array) -> Array:
 def _count(tile: Tile, loss: Loss, directions: Array, harm: Array, slack: Array) -> tuple[Array, Array]:
     margins = _margins(tile, loss, directions)
     least, most = to_host(margins.min(axis=1)), to_host(margins.max(axis=1))
-    return (least < -harm[:, None]).sum(axis=1), (most > 100 * slack[:, None]).sum(axis=1)
+    return (least < -harm[:, None]).sum(axis=1), (most > _CLEAR_GAIN * slack[:, None]).sum(axis=1)
 
 
 def _harmed(tile: Tile, loss: Loss, directions: Array, slack: Array, count: int) -> list[tuple[Array, Array]]:

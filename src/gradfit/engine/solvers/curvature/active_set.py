@@ -1,4 +1,4 @@
-"""Steps under an L1 penalty, whose kink at 0 decides which coefficients move at all."""
+"""The proximal Newton step under an L1 penalty, from the whole Hessian."""
 
 from __future__ import annotations
 
@@ -6,35 +6,19 @@ import numpy as np
 
 from gradfit.engine.arrays import Array
 from gradfit.engine.objective import Objective, Point
-from gradfit.engine.solvers.preconditioners.diagonal import Diagonal
-from gradfit.engine.solvers.steps import Memory, Step
+from gradfit.engine.penalties import least_subgradient
 
 _JITTER = 1e-12  # of the diagonal; it turns an aliased direction into a long step, which ends at the first 0
 _LENGTH_POWERS = np.linspace(1.0, 0.0, 8)[:, None]
 
 
-def least_subgradient(theta: Array, gradient: Array, lasso: Array) -> Array:
-    """The subgradient nearest to 0. It is 0 exactly where the optimality conditions hold."""
-    return gradient + np.where(theta == 0, np.minimum(np.maximum(-gradient, -lasso), lasso), lasso * np.sign(theta))
+def proximal_newton_step(
+    objective: Objective, point: Point, hessian: Array, rank: int
+) -> tuple[Array, float, float, Array]:
+    """The move to the minimum of the quadratic model plus the L1 term, its slope, and its gain.
 
-
-def orthant(objective: Objective, point: Point) -> tuple[Array, Array, Array]:
-    """The least subgradient, the sign that each penalised coefficient may take, and which parameters may move."""
-    subgradient = least_subgradient(point.theta, point.gradient, objective.lasso)
-    signs = np.sign(np.where(point.theta == 0, -subgradient, point.theta)) * (objective.lasso > 0)
-    return subgradient, signs, objective.free & ((signs != 0) | (objective.lasso == 0))
-
-
-def orthant_step(objective: Objective, point: Point, diagonal: Diagonal, memory: Memory) -> Step:
-    """An L-BFGS step among the coefficients that are nonzero or want to be, as in OWL-QN."""
-    subgradient, signs, moving = orthant(objective, point)
-    solution = memory.within(moving).solve(subgradient, lambda vector: diagonal.solve(vector, moving), rescale=True)
-    solution[(point.theta == 0) & (solution * signs > 0)] = 0.0
-    return Step.downhill(subgradient, solution, signs)
-
-
-def proximal_newton_step(objective: Objective, point: Point, hessian: Array, rank: int) -> tuple[Step, Array]:
-    """The step to the minimum of the quadratic model plus the L1 term, and the model's least subgradient there."""
+    Last comes the model's least subgradient there, which is 0 if the solve was exact.
+    """
     theta, gradient = point.theta.ravel(), point.gradient.ravel()
     lasso = np.concatenate([objective.lasso] * len(point.theta))
     free = (objective.free & (hessian.diagonal() > 0).reshape(objective.shape)).ravel()
@@ -44,26 +28,26 @@ def proximal_newton_step(objective: Objective, point: Point, hessian: Array, ran
     product = hessian @ move
     slope = float(gradient @ move + lasso @ (abs(found) - abs(theta)))
     left = least_subgradient(found, gradient + product, lasso) * free
-    step = Step(move.reshape(objective.shape), slope, abs(slope + 0.5 * float(move @ product)))
-    return step, left.reshape(objective.shape)
+    gain = abs(slope + 0.5 * float(move @ product))
+    return move.reshape(objective.shape), slope, gain, left.reshape(objective.shape)
 
 
 def _minimise_model(hessian: Array, rank: int, gradient: Array, theta: Array, lasso: Array, free: Array) -> Array:
     """An active-set method that lets many coefficients enter or leave at once. Its solves are of the active size."""
     x, diagonal = theta.copy(), hessian.diagonal()
-    settled, shed, penalised = False, len(x), lasso > 0
+    solved, shed, penalised = False, len(x), lasso > 0
     for _ in range(100 + 4 * len(x)):
         slope = gradient + hessian @ (x - theta)
         subgradient = least_subgradient(x, slope, lasso)
         resting = (x == 0) & penalised
         [active] = (free & ~resting).nonzero()
         [waiting] = (free & resting & (abs(subgradient) > 1e-12 * lasso)).nonzero()
-        if settled and not len(waiting):
+        if solved and not len(waiting):
             break
         # More active coefficients than the rank can only undo one another, a step at a time.
-        room = max(int(settled), min(max(10, len(active)), rank - len(active))) if settled or shed > 1 else 0
-        keenest = (-(subgradient[waiting] ** 2) / diagonal[waiting]).argsort()[:room]
-        moving = np.concatenate([active, waiting[keenest]])
+        room = max(int(solved), min(max(10, len(active)), rank - len(active))) if solved or shed > 1 else 0
+        entering = (-(subgradient[waiting] ** 2) / diagonal[waiting]).argsort()[:room]
+        moving = np.concatenate([active, waiting[entering]])
         signs = np.sign(np.where(resting, -subgradient, x)) * penalised
         while True:
             block = hessian[moving[:, None], moving]
@@ -73,13 +57,13 @@ def _minimise_model(hessian: Array, rank: int, gradient: Array, theta: Array, la
             if not backward.any():
                 break
             moving = moving[~backward]
-        if settled and len(moving) == len(active):
+        if solved and len(moving) == len(active):
             break
 
         start = x[moving]
         crossing = (start + move) * signs[moving] < 0
-        settled = not crossing.any()
-        if settled:
+        solved = not crossing.any()
+        if solved:
             x[moving] += move
             continue
         # The first zero is sure to be an improvement. Going further and clipping is often a larger one.

@@ -13,7 +13,13 @@ from gradfit.engine.objective.cholesky import CholeskyFactor
 from gradfit.engine.objective.curvature import Hessian, LossCurvature, RowCurvature, relative_moves
 from gradfit.engine.sources.samples import reweighted_rows
 
-_PROBES = 4
+_PROBES = 4  # random directions; a rough leverage is enough to draw by
+_UNIFORM, _BY_LEVERAGE, _BY_SLOPE = 0.25, 0.5, 0.25  # the shares of a sample that is drawn by importance
+_BY_COLUMNS = 0.7  # the share of a sample for rare columns that isn't uniform
+_CLEAR_MOVE = 1e4  # times the rounding error in a squared move
+_ESSENTIAL = 100  # a row whose chance comes out this far above 1 is what the pass was for
+_LUCKY = 0.3  # a row that was drawn with less chance than this can't be relied on to be there
+_DOMINANT, _TIMES_MEAN = 0.25, 10  # a row dominates a direction if its leverage is past both
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,14 +59,14 @@ def importance_sample(
     if len(factor.null):
         # Scaled so that a move well above rounding error counts as a leverage of 1.
         noise = factor.null**2 @ factor.noise + 1e-30 * factor.diagonal.max() + 1e-200
-        blind = rng.standard_normal((2, len(noise))) / np.sqrt(1e4 * noise.sum()) @ factor.null
+        blind = rng.standard_normal((2, len(noise))) / np.sqrt(_CLEAR_MOVE * noise.sum()) @ factor.null
         probes = np.concatenate([probes, blind.reshape(2, *objective.shape)])
     curvature = LossCurvature(objective.loss, theta)
     slopes = previous.objective.over_tiles(_total_slope, curvature, vectors=len(theta))
     rates = (
-        0.25 * size / objective.source.rows,
-        0.5 * size / (max(1, len(factor.basis)) * objective.total_weight),
-        0.25 * size / slopes if slopes else 0.0,
+        _UNIFORM * size / objective.source.rows,
+        _BY_LEVERAGE * size / (max(1, len(factor.basis)) * objective.total_weight),
+        _BY_SLOPE * size / slopes if slopes else 0.0,
     )
     seed = int(rng.integers(1 << 62))
     drawn = objective.over_tiles(_draw, curvature, probes, rates, seed, vectors=probes[..., 0].size)
@@ -68,8 +74,8 @@ def importance_sample(
 
     searched = frozenset(factor.dropped.tolist())
     if len(rows) > 2 * size:
-        # Halve the ordinary rows first. Those far over the line are what the pass was for.
-        thinning = np.where(chance > 100, 1.0, size / len(rows))
+        # Halve the ordinary rows first.
+        thinning = np.where(chance > _ESSENTIAL, 1.0, size / len(rows))
         if thinning.sum() > 2 * size:
             thinning, searched = np.full(len(rows), 2 * size / len(rows)), frozenset()
         kept = rng.random(len(rows)) < thinning
@@ -90,8 +96,10 @@ def rare_column_sample(hessian: Hessian, diagonal: Array, size: int, rng: np.ran
     objective = hessian.objective
     shares = np.where(objective.free & (diagonal > 1e-300), 1 / diagonal, 0.0)
     total = float((diagonal - objective.ridge) @ shares) * objective.total_weight
-    arguments = hessian.curvature, shares * (0.7 * size / (total + 1e-300)), 0.3 * size / objective.source.rows
-    drawn = objective.over_tiles(_draw_by_columns, *arguments, int(rng.integers(1 << 62)))
+    arguments = hessian.curvature, shares * (_BY_COLUMNS * size / (total + 1e-300))
+    drawn = objective.over_tiles(
+        _draw_by_columns, *arguments, (1 - _BY_COLUMNS) * size / objective.source.rows, int(rng.integers(1 << 62))
+    )
     rows, chance = (np.concatenate(part) for part in zip(*drawn, strict=True))
     return _gather(objective, rows, np.minimum(chance, 1.0))
 
@@ -106,7 +114,7 @@ def is_thin(sample: Sample, factor: CholeskyFactor, rng: np.random.Generator) ->
         return False
     probes = factor.probes(2 * _PROBES, rng)
     objective = sample.objective
-    limit = max(0.25, 10 * len(factor.basis) / len(sample.chance)) * objective.total_weight
+    limit = max(_DOMINANT, _TIMES_MEAN * len(factor.basis) / len(sample.chance)) * objective.total_weight
     arguments = factor.hessian.curvature, probes, sample.chance, limit
     return bool(len(probes)) and objective.over_tiles(_count_lucky, *arguments, vectors=probes[..., 0].size) > 0
 
@@ -151,4 +159,4 @@ def _drawn(tile: Tile, chance: Array, seed: int) -> list[tuple[Array, Array]]:
 
 def _count_lucky(tile: Tile, curvature: LossCurvature, probes: Array, chance: Array, limit: float) -> int:
     dominant = leverage(curvature.at(tile), tile.dot(probes)).max(axis=0) > limit
-    return int((dominant & (tile.own(chance) < 0.3)).sum())
+    return int((dominant & (tile.own(chance) < _LUCKY)).sum())

@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from gradfit.engine.arrays import Array
-from gradfit.engine.blocks.block import Block
-from gradfit.engine.losses import Squared
 from gradfit.engine.objective import Objective
 from gradfit.engine.objective.cholesky import CholeskyFactor
-from gradfit.engine.objective.curvature import Hessian, UnitCurvature, row_curvatures
-from gradfit.engine.solvers.preconditioners.diagonal import Diagonal
-from gradfit.engine.sources.memory import MemorySource
+from gradfit.engine.objective.curvature import Hessian, LossCurvature, stored_curvature
+from gradfit.engine.solvers.curvature.diagonal import Diagonal
 
 
 class TwoLevel(Diagonal):
@@ -33,32 +28,23 @@ class TwoLevel(Diagonal):
         columns = np.sort(np.argpartition(np.where(objective.free[1:], -mass, np.inf), head)[:head])
         self._head = np.concatenate([[0], columns + 1])
 
-        quadratic = _frozen(Hessian(sampled, hessian.curvature))
-        part = quadratic.restricted(columns)
+        measured = hessian.curvature
+        assert isinstance(measured, LossCurvature)
+        curvature = stored_curvature(sampled, measured)
+        part = sampled.restricted(columns)
         # Where the sample has missed some of a column's curvature, a penalty stands in for it.
-        seen = Hessian(part, UnitCurvature(1)).margins()[1][0, 1:]
-        l2 = objective.l2.copy()
-        l2[columns] += np.maximum(squares[columns] - seen, 0.0) * part.scaling.scale**2
-        self._quadratic = replace(quadratic, l2=l2)
-        self._factor = CholeskyFactor(Hessian(replace(part, l2=l2[columns]), UnitCurvature(1)), part.free)
+        seen = Hessian(part, curvature).margins()[1]
+        extra = np.zeros(objective.shape)
+        extra[0, columns + 1] = np.maximum(squares[columns] - seen[0, 1:], 0.0)
+        self._sampled = Hessian(sampled, curvature, extra)
+        self._factor = CholeskyFactor(Hessian(part, curvature, extra[:, self._head]), part.free)
 
-    def solve(self, gradient: Array, moving: Array | None = None) -> Array:
+    def solve(self, gradient: Array) -> Array:
         coarse = self._on_head(gradient)
-        fine = super().solve(gradient - self._times(coarse))
-        return coarse + fine - self._on_head(self._times(fine))
+        fine = super().solve(gradient - self._sampled.times(coarse))
+        return coarse + fine - self._on_head(self._sampled.times(fine))
 
     def _on_head(self, gradient: Array) -> Array:
         step = np.zeros_like(gradient)
         step[:, self._head] = self._factor.solve(gradient[:, self._head])
         return step
-
-    def _times(self, direction: Array) -> Array:
-        return self._quadratic.evaluate(direction).gradient
-
-
-def _frozen(hessian: Hessian) -> Objective:
-    """½ θᵀHθ as a least-squares objective, so that the fused pass gives Hθ as its gradient."""
-    objective = hessian.objective
-    [block] = objective.source.visit()
-    rows = Block(block.dense, block.sparse, np.zeros(block.rows), row_curvatures(hessian))
-    return replace(objective, source=MemorySource([rows]), loss=Squared())

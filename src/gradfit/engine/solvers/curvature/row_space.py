@@ -6,13 +6,20 @@ import numpy as np
 
 from gradfit.engine.arrays import Array, to_host
 from gradfit.engine.blocks.tile import Tile
+from gradfit.engine.objective import Objective
 from gradfit.engine.objective.cholesky import inverse_root
 from gradfit.engine.objective.curvature import Hessian, row_curvatures
-from gradfit.engine.solvers.preconditioners.diagonal import Diagonal
+from gradfit.engine.solvers.curvature.diagonal import Diagonal
 
-MAX_ROWS = 3000
+_MAX_ROWS = 3000  # their matrix is factored in under a second
 _CELLS = 1 << 22  # of rows made dense at a time
 _LEAST_RIDGE = 1e-11  # of the trace; the identity below cancels about as many digits
+
+
+def has_few_rows(objective: Objective, columns: int) -> bool:
+    """Whether the row space is the smaller side, beside this many columns."""
+    room = (max(objective.source.spare_bytes, 1 << 22) / 24) ** 0.5
+    return objective.loss.outputs == 1 and objective.source.rows <= min(_MAX_ROWS, columns, room)
 
 
 class RowSpace(Diagonal):
@@ -22,22 +29,22 @@ class RowSpace(Diagonal):
         super().__init__(hessian)
         objective = hessian.objective
         rows, width = objective.source.rows, objective.shape[1]
-        ridge = np.maximum(objective.ridge, _LEAST_RIDGE * max(1, width / rows) * self.diagonal)
-        self._softness = np.where(objective.free & (ridge > 1e-300), 1 / ridge, 0.0)
+        ridge = np.maximum(hessian.penalty_curvature.ravel(), _LEAST_RIDGE * max(1, width / rows) * self.diagonal)
+        self._inverse_ridge = np.where(objective.free & (ridge > 1e-300), 1 / ridge, 0.0)
         self._roots = np.sqrt(row_curvatures(hessian) / objective.total_weight)
         products = []
         for part in np.array_split(np.arange(rows), -(-rows * width // _CELLS)):
             dense = Tile(objective.source.take(part), objective.scaling, compiled=False).to_dense()
-            products.append(self._scores(dense * self._softness))
+            products.append(self._scores(dense * self._inverse_ridge))
         kernel = np.vstack(products) * np.outer(self._roots, self._roots)
         kernel[np.diag_indices(rows)] += 1 + 1e-14 * kernel.diagonal()
         self._inverse_root = inverse_root(kernel)
 
-    def solve(self, gradient: Array, moving: Array | None = None) -> Array:
-        plain = gradient * self._softness
+    def solve(self, gradient: Array) -> Array:
+        plain = gradient * self._inverse_ridge
         whitened = self._inverse_root @ (self._roots * self._scores(plain)[0])
         per_row = self._roots * (whitened @ self._inverse_root)
-        return plain - self._softness * self.hessian.objective.over_tiles(_column_sums, per_row)
+        return plain - self._inverse_ridge * self.hessian.objective.over_tiles(_column_sums, per_row)
 
     def _scores(self, directions: Array) -> Array:
         return np.hstack(self.hessian.objective.over_tiles(_scores, directions, vectors=len(directions)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,67 +13,51 @@ from gradfit.engine.objective import Objective
 from gradfit.engine.objective.curvature import Hessian, UnitCurvature
 
 _SHARED_COLUMNS = 1024
+_LEAST_SHARE = 0.03  # of its earlier curvature, that a column keeps
 _TEXT_ENTRIES = 16  # a sparse row with this many entries is more like a document than a few categories
 
 
 class Diagonal:
-    """Centres each column and scales it to unit curvature: the textbook's feature scaling, weighted by curvature."""
+    """Centres each column and scales it to unit curvature: the textbook's feature scaling, weighted by curvature.
 
-    def __init__(self, hessian: Hessian, earlier: Diagonal | None = None, head: int = 0) -> None:
+    If a ``head`` is given, even of 0 columns, the diagonal of text is tempered for L-BFGS.
+    """
+
+    def __init__(self, hessian: Hessian, earlier: Diagonal | None = None, head: int | None = None) -> None:
         self.hessian = hessian
         objective = hessian.objective
         sums, squares = hessian.margins()
         if not np.isfinite(squares).all():
             objective.require_finite()
-        self.diagonal = (squares + objective.ridge).ravel()
+        self.diagonal = (squares + hessian.penalty_curvature).ravel()
         self._means = sums / (sums[:, :1] + 1e-300) * objective.free * objective.free[0]
         self._means[:, 0] = 0.0
-        spread = np.maximum(squares - self._means * sums, 1e-12 * squares) + objective.ridge
+        spread = np.maximum(squares - self._means * sums, 1e-12 * squares) + hessian.penalty_curvature
         if earlier is not None:
             # A column whose rows are all fitted for now would otherwise invite an enormous step.
-            spread = np.maximum(spread, 0.03 * earlier._spread * sums[:, :1] / earlier._spread[:, :1])
+            spread = np.maximum(spread, _LEAST_SHARE * earlier._spread * sums[:, :1] / earlier._spread[:, :1])
         self._spread: Array = spread
         self._inverse = np.where(objective.free & (spread > 1e-300), 1 / _tempered(spread, objective, head), 0.0)
         self._unmixing: Array | None = earlier._unmixing if earlier else _inverse_correlation(objective)
 
-    def solve(self, gradient: Array, moving: Array | None = None) -> Array:
-        step = self._centred(gradient) * self._inverse
+    def solve(self, gradient: Array) -> Array:
+        centred = self._centred(gradient)
+        step = centred * self._inverse
         if self._unmixing is not None:
             roots = np.sqrt(self._inverse[:, 1:])
-            step[:, 1:] = (self._centred(gradient)[:, 1:] * roots) @ self._unmixing * roots
-        if moving is not None:
-            step *= moving
-        step[:, 0] -= np.einsum("kj,kj->k", self._means, step)
+            step[:, 1:] = (centred[:, 1:] * roots) @ self._unmixing * roots
+        step[:, 0] -= np.vecdot(self._means, step)
         return step
 
-    def ridge_bound(self, gradient: Array) -> float:
-        """An upper bound on the excess: the curvature is nowhere less than the L2 penalty's."""
-        squares = self._centred(gradient) ** 2
-        coefficients = np.where(squares[:, 1:] > 0, squares[:, 1:] / self.hessian.objective.ridge[1:], 0.0)
-        return float(0.5 * coefficients.sum() + squares[:, 0] @ self._inverse[:, 0])
+    def duality_gap(self, gradient: Array) -> float:
+        """About what the duality gap will be: the excess if the penalised columns had only their L2 curvature."""
+        centred = self._centred(gradient)
+        return 0.5 * float(np.vdot(centred, centred * self._softness))
 
-    def newton(self, hessian: Hessian, gradient: Array, moving: Array, cut: float, limit: int) -> tuple[Array, int]:
-        """H⁻¹g over the ``moving`` parameters by conjugate gradients, and the passes that it took.
-
-        It stops when the residual is ``cut`` times what it was. ``limit`` passes mean that it never got there.
-        """
-        solution, residual = np.zeros_like(gradient), gradient * moving
-        direction = self.solve(residual, moving)
-        size = float(np.vdot(residual, direction))
-        goal = size * cut**2
-        for passes in range(limit):
-            if size <= goal:
-                return solution, passes
-            product = hessian.times(direction) * moving
-            curvature = float(np.vdot(direction, product))
-            if not curvature > 0:
-                break
-            solution += size / curvature * direction
-            residual = residual - size / curvature * product
-            scaled = self.solve(residual, moving)
-            size, previous = float(np.vdot(residual, scaled)), size
-            direction = scaled + size / previous * direction
-        return solution, limit
+    @cached_property
+    def _softness(self) -> Array:
+        ridge = self.hessian.objective.ridge
+        return np.where(ridge > 0, 1 / (ridge + 1e-300), self._inverse)
 
     def _centred(self, gradient: Array) -> Array:
         return gradient - self._means * gradient[:, :1]
@@ -81,7 +66,7 @@ class Diagonal:
 def _inverse_correlation(objective: Objective) -> Array | None:
     """With many classes but few columns, the columns' own correlation is small enough to undo for every class."""
     outputs, width = objective.shape
-    if outputs == 1 or not 2 < width <= min(_SHARED_COLUMNS, 20 * outputs) or objective.has_lasso:
+    if outputs == 1 or not 2 < width <= min(_SHARED_COLUMNS, 20 * outputs) or not objective.penalty.is_smooth:
         return None
     gram = Hessian(replace(objective, loss=Squared()), UnitCurvature(1, 0.5 / outputs)).matrix()
     covariance = gram[1:, 1:] - np.outer(gram[0, 1:], gram[0, 1:]) / gram[0, 0] * objective.free[0]
@@ -89,14 +74,14 @@ def _inverse_correlation(objective: Objective) -> Array | None:
     return np.linalg.inv(covariance * np.outer(scale, scale) + 1e-6 * np.eye(width - 1))
 
 
-def _tempered(spread: Array, objective: Objective, head: int) -> Array:
+def _tempered(spread: Array, objective: Objective, head: int | None) -> Array:
     """Words that share documents aren't independent, and scaling the rare ones up fully overshoots.
 
     On tf-idf rows, the square root of the diagonal takes a quarter to a half fewer passes than the diagonal. It is
     scaled to be right for the commonest words after the ``head``, which are dealt with elsewhere.
     """
     source = objective.source
-    if objective.has_lasso or not _TEXT_ENTRIES <= source.entries / source.rows <= source.columns / 10:
+    if head is None or not _TEXT_ENTRIES <= source.entries / source.rows <= source.columns / 10:
         return spread
     # The root is taken in the data's own units, except for columns that are measured in very different ones.
     scale = objective.scaling.scale

@@ -1,0 +1,1 @@
+"""Curvature models: ways of solving with the Hessian, exactly or roughly, and the rows that they are measured on."""

@@ -1,0 +1,78 @@
+"""Solving with the Hessian of any number of parameters, by passes over the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gradfit.engine.arrays import Array
+from gradfit.engine.objective.curvature import Hessian
+from gradfit.engine.solvers.curvature.diagonal import Diagonal
+from gradfit.engine.solvers.curvature.exact_block import ExactBlock
+from gradfit.engine.solvers.curvature.partition import exact_partition
+from gradfit.engine.solvers.curvature.row_space import RowSpace, has_few_rows
+
+MAX_ITERATIONS = 2000
+_HEAD, _ROW_SPACE_HEAD = 512, 16  # parameters that are solved for exactly when they can't all be
+_RESOLVED = 1e-14  # of the first squared residual. Past it, rounding error in aliased directions can grow without limit
+
+
+class Iterate(NamedTuple):
+    """``residual`` is the gradient less H·solution. ``size`` is its squared norm under the preconditioner."""
+
+    solution: Array
+    residual: Array
+    size: float
+
+
+class NewtonSystem:
+    """An exact block, and preconditioned conjugate gradients on the Schur complement of the columns outside it.
+
+    ``levels`` is what ``largest_category`` gave.
+    """
+
+    def __init__(self, hessian: Hessian, levels: Array) -> None:
+        self.hessian, objective = hessian, hessian.objective
+        self._preconditioner = Diagonal(hessian)
+        self.diagonal = self._preconditioner.diagonal.reshape(objective.shape)
+        by_rows = has_few_rows(objective, objective.shape[1] - len(levels))
+        partition = exact_partition(objective, levels, self.diagonal, _ROW_SPACE_HEAD if by_rows else _HEAD)
+        self.block = ExactBlock(hessian, partition)
+        self._outside = objective.free & ~self.block.inside
+        if by_rows and self._outside.any():
+            self._preconditioner = RowSpace(hessian)
+
+    def iterates(self, gradient: Array) -> Iterator[Iterate]:
+        """Ever closer solutions of H·x = gradient. If the block holds every column, the first is exact."""
+        block, outside = self.block, self._outside
+        solution = block.solve(gradient)
+        if not outside.any() and block.resolved[:, block.inside].all():
+            yield Iterate(solution, np.zeros_like(gradient), 0.0)
+            return
+        residual = self._unresolved(gradient - self.hessian.times(solution))
+        direction, size, first = np.zeros_like(gradient), np.inf, 0.0
+        for _ in range(MAX_ITERATIONS):
+            scaled = self._preconditioner.solve(residual * outside) * outside
+            size, previous = float(np.vdot(residual, scaled)), size
+            first = first or size
+            yield Iterate(solution, residual, size)
+            if not size > _RESOLVED * first:
+                return
+            direction = scaled + size / previous * direction
+            whole = direction - block.solve(self.hessian.times(direction))
+            product = self.hessian.times(whole)
+            if not (curvature := float(np.vdot(whole, product))) > 0:
+                return
+            solution = solution + size / curvature * whole
+            residual = residual - size / curvature * self._unresolved(product)
+
+    def solve(self, gradient: Array) -> Array:
+        """H⁻¹g, as closely as one run of conjugate gradients can give it."""
+        for iterate in self.iterates(gradient):
+            solution = iterate.solution
+        return solution
+
+    def _unresolved(self, vector: Array) -> Array:
+        return np.where(self.block.resolved, 0.0, vector * self.hessian.objective.free)

@@ -1,0 +1,73 @@
+"""Newton's method for any number of parameters, by passes over the rows. It is the last resort for wide problems."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gradfit.engine.arrays import Array
+from gradfit.engine.objective import Objective, Point
+from gradfit.engine.objective.curvature import Hessian, curvature_at
+from gradfit.engine.solvers.curvature.dual_point import DualPoint, gradient_noise
+from gradfit.engine.solvers.curvature.newton_system import NewtonSystem
+from gradfit.engine.solvers.methods.line_search import LineSearchMethod
+from gradfit.engine.solvers.state import State, Step, allowed_excess
+
+_LOOSEST_FORCING = 0.1  # the squared residual that a step may leave, as a share of its gain. It shrinks with the gain
+_DIMINISHING = 0.1  # Nash and Sofer's test: an iteration that adds less than this share of the mean gain ends the solve
+_MAX_PASSES = 40_000  # for the whole method, so that a hopeless fit ends
+_GAP_SHARE = 0.5  # of the excess that is allowed, for the penalty's part of the duality gap
+
+
+class NewtonCG(LineSearchMethod):
+    """Truncated Newton. Near the optimum, each solve goes on until its residual gives a small duality gap.
+
+    ``levels`` is the category to eliminate.
+    """
+
+    max_steps = 300
+    short_step = 0.1
+
+    def __init__(self, objective: Objective, tol: float, levels: Array) -> None:
+        super().__init__(objective, tol)
+        self._levels, self._first_pass = levels, objective.meter.passes
+        self._system: NewtonSystem | None = None
+
+    def measure(self, theta: Array) -> None:
+        self.curvature, self._system = curvature_at(self.objective, theta, self.damping), None
+
+    def learn(self, before: Point, after: Point, length: float) -> None:
+        """The curvature is measured at every point, so no history is kept."""
+
+    def propose(self, point: Point) -> State | None:
+        if self.objective.meter.passes - self._first_pass > _MAX_PASSES:
+            return None
+        if not self.is_fresh(point):
+            self.measure(point.theta)
+        return self._newton_state(point)
+
+    def _newton_state(self, point: Point) -> State:
+        self._system = self._system or NewtonSystem(Hessian(self.objective, self.curvature), self._levels)
+        return self._solved(self._system, point, point.gradient, None if self.objective.loss.quadratic else 0.0)
+
+    def _solved(self, system: NewtonSystem, point: Point, gradient: Array, floor: float | None) -> State:
+        """The state from solving for this gradient. ``floor`` is the excess that no solve could remove.
+
+        It is None if the step will reach the optimum, so that the solve is never cut short.
+        """
+        objective, theta, curvature = self.objective, point.theta, system.hessian.penalty_curvature
+        rounding = objective.rounding(theta, system.diagonal)
+        goal = _GAP_SHARE * allowed_excess(self.tol, point.value, rounding)
+        noise = system.block.noise(gradient_noise(system.diagonal, point.value), point.value)
+        of_penalty, earlier = gradient - point.gradient + objective.ridge * theta, 0.0
+        for count, (solution, residual, size) in enumerate(system.iterates(gradient)):
+            gain, dual_gradient = 0.5 * float(np.vdot(gradient, solution)), residual - of_penalty + curvature * solution
+            if floor is not None and gain + floor > goal:
+                forcing = min(_LOOSEST_FORCING, gain / (point.value + 1e-300))
+                if size <= forcing * gain and 0 < count * (gain - earlier) <= _DIMINISHING * gain:
+                    break
+            elif objective.penalty.conjugate_gap(theta - solution, dual_gradient, noise)[0] <= goal:
+                break
+            earlier = gain
+        step, dual = Step.downhill(gradient, solution), DualPoint(system.block, -solution, dual_gradient, noise)
+        excess = step.gain + objective.penalty.conjugate_gap(theta, dual_gradient, noise)[0]
+        return State(point, step, min(excess, point.value), rounding, lambda: dual, self.is_slow(step.gain))

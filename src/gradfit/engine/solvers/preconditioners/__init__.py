@@ -1,1 +1,0 @@
-"""Ways of turning a gradient into something near Newton's step."""

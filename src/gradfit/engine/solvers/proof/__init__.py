@@ -1,1 +1,0 @@
-"""Deciding that the optimum has been reached, or that there is none."""
