@@ -1,4 +1,4 @@
-"""Errors, likelihoods and folds are made of sums, so they must not depend on where the rows live or how they are cut."""
+"""Errors, likelihoods and folds are made of sums, so they must be the same wherever the rows live."""
 
 import numpy as np
 import pandas as pd

@@ -74,6 +74,7 @@ class Residuals:
     def dispersion(self, loss: Loss, freedom: float, asked: float | str | None) -> Dispersion:
         if asked is not None and not isinstance(asked, str):
             return Dispersion(float(asked), remark=f" The dispersion is fixed at {asked:.6g}.")
+        freedom += self.count * max(0, loss.outputs - 2)  # a row of several classes has a residual for all but one
         pearson = self.pearson / freedom if freedom > 1e-9 * self.count else math.nan
         if asked or loss.dispersion == "free" or (loss.dispersion == "proportion" and not self.weighted):
             return Dispersion(pearson, True, f" The dispersion is Pearson's, {pearson:.4g}." * (not loss.quadratic))
