@@ -152,6 +152,6 @@ def test_intervals_are_those_of_statsmodels_and_empty_where_there_is_no_predicti
     cli("fit diabetes.csv --target Y --features BMI --save model.json")
     Path("new.csv").write_text("id,BMI\n1,20\n2,\n3,35\n")
     found = pd.read_csv(io.StringIO(cli("predict model.json new.csv --interval observation --level 0.8").out))
-    peer = formulas.ols("Y ~ BMI", pd.read_csv("diabetes.csv")).fit().get_prediction({"BMI": [20, 35]})
+    peer = formulas.ols("Y ~ BMI", pd.read_csv("diabetes.csv")).fit().get_prediction(pd.DataFrame({"BMI": [20, 35]}))
     np.testing.assert_allclose(found.loc[[0, 2], ["low", "high"]], peer.conf_int(obs=True, alpha=0.2))
     assert found.loc[1].isna().all()

@@ -28,7 +28,7 @@ def fit_arguments(flags: Flags) -> dict[str, Any]:
     arguments = given(flags, ["data", *(name for name in OPTIONS if name != "optimizer")])
     arguments |= _penalties(flags)
     if "dispersion" in arguments:
-        arguments["dispersion"] = _number_or_auto("dispersion", arguments["dispersion"], "pearson")
+        arguments["dispersion"] = _number_or_word("dispersion", arguments["dispersion"], "pearson")
     if "na" in arguments:
         arguments["na"] = [marker for text in arguments["na"] for marker in _markers(text)]
     if "reference" in arguments:
@@ -61,13 +61,13 @@ def rule(flags: Flags) -> Rule | None:
 def descent_arguments(flags: Flags, names: Iterable[str]) -> dict[str, Any]:
     arguments = given(flags, names)
     if "lr" in arguments:
-        arguments["lr"] = _number_or_auto("lr", arguments["lr"])
+        arguments["lr"] = _number_or_word("lr", arguments["lr"])
     if "start" in arguments:
         arguments["start"] = _start(arguments["start"])
     return arguments
 
 
-def _number_or_auto(name: str, text: str, word: str = "auto") -> float | str:
+def _number_or_word(name: str, text: str, word: str = "auto") -> float | str:
     try:
         return word if text.strip().lower() == word else float(text)
     except ValueError:
@@ -85,7 +85,7 @@ def _penalties(flags: Flags) -> dict[str, Any]:
         by_term = {}
         for use in uses:
             term, _, text = use.rpartition("=")  # a term may hold an equals sign itself, as in ns(age, df=5)
-            strength = _number_or_auto(name, text)
+            strength = _number_or_word(name, text)
             by_term[term or "."] = auto if strength == "auto" else strength
             any_auto |= strength == "auto"
         penalties[name] = by_term["."] if by_term.keys() == {"."} else by_term

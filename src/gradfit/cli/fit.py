@@ -37,9 +37,7 @@ _NEED_ERRORS = "report", "anova", "robust", "cluster", "weight_kind", "dispersio
     *options.under(
         "Figures",
         flag("--plot", "FILE", "Draw the fit, the surface and the loss curve: .png, .svg, .pdf or .gif."),
-        flag(
-            "--figure", "NAME", "Draw just one figure: fit, surface, surface3d, loss, coefficients, path or validation."
-        ),
+        flag("--figure", "NAME", "Draw just one figure, such as fit, surface, surface3d, loss or coefficients."),
     ),
     *options.VIEW,
     *options.under(

@@ -51,6 +51,8 @@ def open_dataset(
     if data is None:
         raise InputError('Give the data: arrays, as in fit(X, y), or a table and a column, as in fit("a.csv", "y").')
     loss, options = requested_loss(loss), DataOptions.of(given)
+    if options.positive is not None and loss == "auto":
+        loss = "cross_entropy"
     target_kind = _target_kind(loss, given.get("exposure"), options.positive)
     device, distributed = options.device, options.scheduler is not None or is_dask(data)
     if device is not None:
@@ -107,7 +109,7 @@ def _array_dataset(
 
 def _target_kind(requested: str | Loss, exposure: Any, positive: Any) -> Literal["labels", "numbers"] | None:
     if isinstance(requested, str) and requested == "auto":
-        return "numbers" if exposure is not None else None if positive is None else "labels"
+        return None if exposure is None else "numbers"
     loss = named_loss(requested)
     if exposure is not None and not loss.has_log_link:
         raise InputError(

@@ -162,13 +162,10 @@ def _classes(dataset: Dataset, loss: Loss, values: Array) -> tuple[Any, ...]:
             + f"For a number, ask for {option('loss', 'squared')}."
         )
     if len(classes) > 2 and not loss.is_multiclass:
-        counted = dataset.labels is None and loss.on_proportions is not None and bool(values[0] >= 0)
-        raise InputError(
-            f"The {loss.name} loss needs two classes, but {name!r} has {len(classes):,}. "
-            f"For more classes, use {option('loss', 'softmax')}."
-            + counted
-            * f" Proportions must lie between 0 and 1, and counts of successes need {option_name('trials')}."
-        )
+        advice = f"For more classes, use {option('loss', 'softmax')}."
+        if dataset.labels is None and loss.on_proportions and values[0] >= 0:
+            advice += f" Proportions must lie between 0 and 1, and counts of successes need {option_name('trials')}."
+        raise InputError(f"The {loss.name} loss needs two classes, but {name!r} has {len(classes):,}. {advice}")
     return classes
 
 
