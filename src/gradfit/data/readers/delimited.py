@@ -65,7 +65,7 @@ class DelimitedTable(LaidOutTable):
 
     def _sample_rows(self, head: bytes) -> tuple[list[list[str]], list[int]]:
         """Also gives how many lines come before each."""
-        text = b"".join(self._cutter.pieces([head], whole=False)).decode() or head.decode()
+        text = b"".join(map(self._cutter.mended, self._cutter.pieces([head], whole=False))).decode() or head.decode()
         reader = csv.reader(io.StringIO(text), delimiter=self._sep, skipinitialspace=True)
         rows, ends = [], [0]
         for row in islice(reader, _SAMPLE_ROWS):
@@ -102,7 +102,7 @@ class DelimitedTable(LaidOutTable):
                     batch.first = first
                     batch.lines = range(line, line + lines) if lines == batch.rows else None
                 else:
-                    batch, lines = self._parsed_by_csv(data.decode(), first, line, request, last)
+                    batch, lines = self._parsed_by_csv(data, first, line, request, last)
                 yield batch
                 first, line = first + batch.rows, line + lines
 
@@ -118,15 +118,22 @@ class DelimitedTable(LaidOutTable):
         reader = ArrowCsvReader(self, self._sep, self._sample, request)
         # Each column of a parsed piece takes a few kB, so where memory is short, wide pieces aren't parsed ahead.
         run = map if request.values and len(request.columns) > _VERY_WIDE else ordered_map
-        return run(lambda piece: (*piece, reader.parse(piece[0])), _marking_the_last(chain(opening, texts)))
+
+        def parse(piece: tuple[bytes, bool]) -> tuple[bytes, bool, tuple[Batch, int] | None]:
+            data, last = piece
+            parsed = reader.parse(data)
+            spans_lines = parsed is not None and parsed[0].rows != parsed[1]
+            return data, last, None if spans_lines and self._cutter.may_have_stray_pair(data) else parsed
+
+        return run(parse, _marking_the_last(chain(opening, texts)))
 
     def _last_rows(self, data: bytes) -> list[list[str]]:
         lines = data[-_HEAD:].decode(errors="ignore").split("\n")[len(data) > _HEAD :]
         filled = (line for line in reversed(lines) if line.strip(self._sep + ' "'))
         return [split_line(line, self._sep) for line in islice(filled, TAIL_ROWS)][::-1]
 
-    def _parsed_by_csv(self, text: str, first: int, line: int, request: Request, last: bool) -> tuple[Batch, int]:
-        reader = csv.reader(io.StringIO(text), delimiter=self._sep)
+    def _parsed_by_csv(self, data: bytes, first: int, line: int, request: Request, last: bool) -> tuple[Batch, int]:
+        reader = csv.reader(io.StringIO(self._cutter.mended(data).decode()), delimiter=self._sep)
         rows: list[Row] = []
         lines, end = [], 0
         try:

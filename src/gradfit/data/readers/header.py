@@ -17,7 +17,7 @@ from gradfit.output.wording import option, shown
 Row: TypeAlias = Sequence[str]
 MOST_TITLES = 60
 _MOST_UNIT_ROWS = 3
-_SAMPLE_CELLS = 3000
+_SAMPLE_ROWS, _SAMPLE_CELLS = 50, 3000
 _SAMPLE_COLUMNS = 2000  # they tell a header from data as well as all would
 _REMARK = re.compile(r"\s*(?:[*†‡(（※]|#\s|[^\d:：]{1,24}[:：]|(?:source|note)s?\b)", re.IGNORECASE)
 _PROSE = re.compile(r"\S\s+\S|[\u4e00-\u9fff]{5}")
@@ -62,7 +62,8 @@ class FirstRows:
         self.rows, self._hints, self._origin = rows, hints, origin
         later = later_rows(rows)
         self._fields = Counter(map(len, later)).most_common(1)[0][0]
-        self._body = [row for row in later if len(row) == self._fields][: 5 + _SAMPLE_CELLS // self._fields]
+        body = [row for row in later if len(row) == self._fields]
+        self._body = body[:: 1 + len(body) // min(_SAMPLE_ROWS, 5 + _SAMPLE_CELLS // self._fields)]
         self._width = self.reach(self._fields)
         sampled = range(min(self._width, _SAMPLE_COLUMNS))
         self.valued = [column for column in sampled if sum(self._score(row[column]) for row in self._body) > 0]
@@ -70,7 +71,10 @@ class FirstRows:
 
     def reach(self, limit: int) -> int:
         """How far the data reaches to the right, within the limit."""
-        return max((filled_width(row[:limit]) for row in self.rows if len(row) == self._fields), default=0)
+        rows, end = [row for row in self.rows if len(row) == self._fields], min(limit, self._fields)
+        if end and any(row[end - 1].strip() for row in rows):
+            return end
+        return max((filled_width(row[:limit]) for row in rows), default=0)
 
     def _score(self, cell: str) -> int:
         return 0 if cell in self._hints.markers else 1 if is_value(cell.strip()) else -1
@@ -81,7 +85,8 @@ class FirstRows:
         return scores.count(1), scores.count(-1)
 
     def _named(self, row: Row) -> int:
-        names = [cell.strip() for cell in row if loose(cell.removeprefix("# ")) in self._hints.names]
+        cells = loose("\0".join(row).removeprefix("# ")).split("\0")
+        names = filter(self._hints.names.__contains__, cells)
         return sum(parse_number(name.replace(",", "."), ".") is None for name in names)  # a number may be a position
 
     def _is_title(self, row: Row) -> bool:
@@ -96,7 +101,7 @@ class FirstRows:
         if header is False:
             return untitled
         data = next((index for index, row in enumerate(rows) if self._is_data(row)), len(rows))
-        named = [index for index, row in enumerate(rows) if not self._is_data(row) and self._named(row)]
+        named = [index for index, row in enumerate(rows) if self._named(row) and not self._is_data(row)]
         spanning = [index for index in named or range(data) if len(rows[index]) >= self._width]
         candidates = [index for index in spanning if named or not self._is_title(rows[index])]
         if not candidates:

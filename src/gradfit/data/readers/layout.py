@@ -90,8 +90,10 @@ class LaidOutTable(Table):
         top, width = self._first_rows, len(self.names)
         numbers = [at for at in top.numeric if at < width][:_MOST_SUMMED_COLUMNS]
         labels = [at for at in range(min(width, 100)) if at == 0 or at not in top.valued][:_MOST_LABEL_COLUMNS]
-        rows = [row for row in rows if len(row) >= width and any(row[at].strip() for at in numbers)]
-        if self._totals is not None or not may_hold_totals(rows, labels, numbers, self.decimal):
+        if self._totals is not None or not numbers:
+            return set()
+        rows = [row for row in rows if len(row) >= width and (row[numbers[0]] or any(row[at] for at in numbers))]
+        if not may_hold_totals(rows, labels, numbers, self.decimal):
             return set()
         self._totals = Totals()
         request = Request({self.names[at]: at for at in sorted({*labels, *numbers})})

@@ -68,16 +68,22 @@ class RowCutter:
         edges = np.zeros(256, bool)
         edges[[ord(self._sep), _NEWLINE, _QUOTE]] = True
         # The text ends with a newline, which also serves as what comes before its start.
-        if not (edges[data[quotes[::2] - 1]].all() and edges[data[quotes[1::2] + 1]].all()):
+        return bool(edges.take(data.take(quotes[::2] - 1)).all() and edges.take(data.take(quotes[1::2] + 1)).all())
+
+    def mended(self, piece: bytes) -> bytes:
+        """With any pair of stray quotes escaped. ``pieces`` leaves this to the parsers, which see the need."""
+        return self._regular(piece.decode(), ended=True)[0] if self.may_have_stray_pair(piece) else piece
+
+    def may_have_stray_pair(self, piece: bytes) -> bool:
+        """Whether quotes enclose a line break that has a whole row after it."""
+        if b'"' not in piece or not self._sep.isascii():
             return False
-        # A pair of stray quotes encloses a line break with a whole row after it.
+        data = np.frombuffer(piece, np.uint8)
         breaks = np.flatnonzero(data == _NEWLINE)
-        enclosed = np.flatnonzero(quotes.searchsorted(breaks) % 2)
-        if not len(enclosed):
-            return True
+        enclosed = np.flatnonzero(np.flatnonzero(data == _QUOTE).searchsorted(breaks[:-1]) % 2)
         separators = np.flatnonzero(data == ord(self._sep)).searchsorted(breaks)
         suspects = enclosed[separators[enclosed + 1] - separators[enclosed] >= self._width - 1]
-        return not any(self._are_rows([piece[breaks[at] + 1 : breaks[at + 1]].decode()]) for at in suspects.tolist())
+        return any(self._are_rows([piece[breaks[at] + 1 : breaks[at + 1]].decode()]) for at in suspects.tolist())
 
     def _regular(self, text: str, ended: bool) -> tuple[bytes, bytes]:
         """The whole rows, with stray quotes escaped and no spaces round quoted cells, and the text after them.

@@ -60,12 +60,12 @@ class _Label:
 
 def may_hold_totals(rows: Sequence[Sequence[str]], labels: list[int], numbers: list[int], decimal: str) -> bool:
     """A quick test of a table's first or last rows, whose columns at these positions hold labels and numbers."""
-    if len(rows) < 3 or not numbers:
+    if len(rows) < 3:
         return False
     edges = [rows[0], *rows[-_EDGE_ROWS:]]
     for at in labels:
         cells = [row[at] for row in rows]
-        if any(map(_says_total, set(cells))):
+        if any(map(_says_total, filter(_has_letters, set(cells)))):
             return True
         if any(_word(row[at]) in _MEANS | _WHOLES and cells.count(row[at]) == 1 for row in edges):
             return True
@@ -196,6 +196,10 @@ def _number(text: str, decimal: str) -> float:
 
 def _word(text: str) -> str:
     return text.strip(" \t*:：.").casefold()
+
+
+def _has_letters(text: str) -> bool:
+    return not text.isascii() or text.lower() != text.upper()
 
 
 def _says_total(text: str) -> bool:

@@ -335,5 +335,6 @@ def _are_abbreviations(levels: Iterable[str]) -> bool:
 
 
 def _spread(count: int, rows: int) -> Array:
-    """Distinct rows, spaced by the golden ratio so that they follow no cycle in the data."""
-    return np.unique((np.arange(count) * (5**0.5 - 1) / 2 % 1 * rows).astype(np.intp))
+    """A row from each of so many equal runs. Its place there goes by the golden ratio, so as to follow no cycle."""
+    edges = np.arange(count + 1) * rows // count
+    return edges[:-1] + (np.arange(count) * (5**0.5 - 1) / 2 % 1 * np.diff(edges)).astype(np.intp)
