@@ -29,7 +29,7 @@ def continental(text):
 STYLES = {
     "thousands": (",", "{:,.2f}".format),
     "dollars": (",", lambda value: f"{'-' * (value < 0)}${abs(value):,.2f}"),
-    "accounting": ("\t", lambda value: f"$ ({-value:,.2f})" if value < 0 else f"$ {value:,.2f} "),
+    "accounting": ("\t", lambda value: f"$ ({-value:,.2f})" if value < 0 else f"$ {value:,.2f} " if value else "$ -  "),
     "brackets": (",", lambda value: f"({-value})" if value < 0 else value),
     "trailing minus": (",", lambda value: f"{-value}-" if value < 0 else value),
     "euros": (";", lambda value: continental(f"{value:,.2f} €")),
@@ -75,6 +75,11 @@ def test_mixed_styles_are_refused(write, either_parser, usual, odd, place):
     cells = [usual.format(value) for value in range(1, 81)]
     with pytest.raises(InputError, match=r"column 'x': '.+' is not a number"):
         read(write(column([*cells[:place], odd, *cells[place:]])))
+
+
+def test_two_units_in_equal_shares_are_refused(write):
+    with pytest.raises(InputError, match="in one style"):
+        read(write(column(f"{value} {['kg', 'lb'][value % 2]}" for value in range(1, 9))))
 
 
 def test_parts_of_a_table_must_share_a_style(write):

@@ -88,6 +88,17 @@ def test_rows_that_only_resemble_totals_stay(write, text):
     assert len(read(write(HEADER + text), categorical="shop").y) == text.count("\n")
 
 
+@pytest.mark.parametrize("labels", [("Total", "Partial"), ("Total Bran", "Total Flakes", "Oats", "Rice", "Muesli")])
+def test_a_level_called_total_is_not_left_out_by_chance(write, labels):
+    rng = np.random.default_rng(0)
+    for size in (8, 12, 30, 100) * 5:
+        columns = rng.choice(labels, size), rng.integers(0, 2, size), rng.integers(1, 6, size), rng.poisson(3, size)
+        table = read(write("kind,sex,score,y\n" + lines(zip(*columns, strict=True))), categorical="kind")
+        assert len(table.y) == size
+    balanced = [(label, dose, dose + at) for at, label in enumerate(labels) for dose in range(100, 900, 50)]
+    assert len(read(write(HEADER + lines(balanced))).y) == len(balanced)
+
+
 def test_a_total_that_does_not_add_up_is_fitted_with_a_warning(write):
     with pytest.warns(DataWarning, match=r"row 61 \(line 62\).*not the sum of the other rows"):
         assert gradfit.fit(write(HEADER + BODY + "Total,3,17\n"), "y").rows == 61
@@ -102,6 +113,10 @@ def test_a_last_row_with_only_a_name_keeps_its_place(write):
 def test_a_first_row_of_bad_cells_is_no_row_of_units(write, first):
     with pytest.raises(InputError, match=r"row 1 .*is not a number"):
         read(write(HEADER + first + "\n" + BODY))
+
+
+def test_a_title_may_come_again_with_the_header(write):
+    assert read(write(("Sales report\n\n" + HEADER + BODY) * 2)).y.tolist() == Y * 2
 
 
 def test_a_repeated_header_is_found_when_only_text_is_read(write):

@@ -1,6 +1,7 @@
 """Rows of totals. One would pass for an observation, and outweigh all the others.
 
-A row is a total when its numbers are the sums of other rows. Its label only says how closely they must agree.
+A row is a total when its numbers are the sums of other rows, more exactly than chance allows. A label alone proves
+nothing: Total is also an oil company, a cereal and a kind of eclipse.
 """
 
 import math
@@ -25,6 +26,10 @@ _LONGEST_LABEL = 48
 # Published totals are rounded. Without a label, 1024 must not pass for 1 + 2 + ... + 512.
 _LOOSE, _CLOSE, _EXACT = 2e-2, 1e-3, 1e-9
 _EDGE_ROWS = 3  # how many of the last rows may be totals without saying so
+# How unlikely an agreement must be, in bits: for a row among the others, and for one above or below them all.
+_BITS, _EDGE_BITS = 8, 3
+_MOST_BITS = -math.log2(_CLOSE)  # that one number can give
+_AGREEING_SHARE = 0.8  # of the rows with one label. The others may have members that were suppressed.
 _MOST_COMPARED = 2000  # rows with one label. They decide for the others, of which only the numbers are kept.
 _MOST_NESTED = 16  # how many subtotals a larger one may span
 
@@ -51,11 +56,10 @@ class _Row:
 
 @dataclass
 class _Label:
-    """The rows that have one label, the sum of their values, and whether each that was compared adds up."""
+    """The rows that have one label, and the sum of their values. "North total" and "South total" have the same."""
 
     numbers: list[int] = field(default_factory=list)
     together: Array = field(default_factory=lambda: np.zeros(1))
-    adding_up: list[bool] = field(default_factory=list)
 
 
 def may_hold_totals(rows: Sequence[Sequence[str]], labels: list[int], numbers: list[int], decimal: str) -> bool:
@@ -112,7 +116,7 @@ def _row(batch: Batch, labels: Sequence[str], values: Array, running: Array, cou
     texts = {name: batch.columns[name].text(row) for name in labels if batch.columns[name].numbers is None}
     known = (name for name, text in texts.items() if _says_total(text) or _word(text) in _MEANS | _WHOLES)
     name = next(known, labels[0])
-    label, place = _word(texts.get(name, "")), batch.place(row, name)
+    label, place = _general_label(texts.get(name, "")), batch.place(row, name)
     return _Row(batch.first + row, label, place, values[row].copy(), running[row].copy(), int(counts[row]))
 
 
@@ -135,44 +139,70 @@ def _decide(
     counts = np.clip([0, *(row.count for row in labelled), count], above_top, count)
     running = np.array([top, *(row.above for row in labelled), sums])
     running[counts == count], running[counts == above_top] = sums, top
+    others, sums = count - above_top, sums - top
+    inner: defaultdict[str, list[int]] = defaultdict(list)
     for at, row in enumerate(labelled, 1):
-        near = slice(max(at - _MOST_NESTED, 0), at + _MOST_NESTED + 1)
-        sizes = counts[near] - counts[at]
-        groups = np.sign(sizes)[:, None] * (running[near] - running[at])
-        adds_up = _adds_up(row.values, groups, np.abs(sizes), _CLOSE)
-        if (at_edge := counts[at] in (above_top, count)) and count - above_top > 1:
-            adds_up |= _adds_up(row.values, (sums - top)[None], np.array([count - above_top]), _LOOSE)
-        by_label[row.label].adding_up.append(adds_up)
-        if at_edge and adds_up:
+        at_edge = counts[at] in (above_top, count) and others > 1
+        if at_edge and _is_grand_total(row.values, sums):
             totals.rows.add(row.number)
-        elif at_edge and count > 2 and len(by_label[row.label].numbers) == 1 and _label().fullmatch(row.label):
-            totals.unexplained = row.place
-    for label in by_label.values():
-        # One level may add up the others row by row, or as a block of its own.
-        as_block = len(label.numbers) > 1 and _adds_up(label.together, (sums - top)[None], np.array([count]), _CLOSE)
-        if as_block or 2 * sum(label.adding_up) > len(label.adding_up):
+        else:
+            inner[row.label].append(at)
+    for name, places in inner.items():
+        label, rows = by_label[name], [labelled[at - 1] for at in places]
+        values = np.array([row.values for row in rows])
+        # A level such as "both sexes" adds up the other levels row by row, or as a block of its own.
+        as_block = 1 < len(label.numbers) <= others / 2 and _is_beyond_chance(
+            _bits(label.together)[_agree(label.together, sums, _CLOSE)].sum(), len(sums)
+        )
+        if as_block or any(_are_subtotals(values, places, running, counts, step) for step in (-1, 1)):
             totals.rows.update(label.numbers)
+        elif len(label.numbers) == 1 and counts[places[0]] in (above_top, count) and others > 2 and "*" not in name:
+            totals.unexplained = rows[0].place
     return totals
+
+
+def _are_subtotals(values: Array, places: list[int], running: Array, counts: Array, step: int) -> bool:
+    """Whether the labelled rows at these places are the sums of the groups above them (step -1) or below them (1)."""
+    agree, several = np.zeros(values.shape, bool), np.zeros(len(values), bool)
+    for row, at in enumerate(places):
+        # Next to a smaller subtotal, a row may span several groups.
+        reach = _MOST_NESTED if counts[at + step] == counts[at] else 1
+        ends = np.clip(at + step * np.arange(1, reach + 1), 0, len(counts) - 1)
+        matches = _agree(values[row], step * (running[ends] - running[at]), _CLOSE)
+        best = int(matches.sum(axis=1).argmax())
+        agree[row], several[row] = matches[best], abs(counts[ends[best]] - counts[at]) > 1
+    # Years and rates have no sum, so one column may do.
+    summed = agree.sum(axis=0) >= _AGREEING_SHARE * np.count_nonzero(np.abs(values) > 0, axis=0)
+    summed &= 2 * agree.sum(axis=0) > len(values)
+    return _is_beyond_chance(_bits(values)[agree & summed & several[:, None]].sum(), values.shape[1])
+
+
+def _is_grand_total(values: Array, sums: Array) -> bool:
+    agree = _agree(values, sums, _LOOSE)
+    return bool(agree.any() and (agree[~np.isnan(values)].all() or _bits(values)[agree].sum() >= _EDGE_BITS))
+
+
+def _is_beyond_chance(bits: float, columns: int) -> bool:
+    return bits >= _BITS + math.log2(columns)
+
+
+def _bits(values: Array) -> Array:
+    """About how unlikely each is to equal a given sum by chance. Small whole numbers often do."""
+    return np.where(values % 1 == 0, np.minimum(np.log2(np.maximum(np.abs(values), 1)), _MOST_BITS), _MOST_BITS)
 
 
 def _summarises_the_rest(row: _Row, sums: Array, count: int) -> bool:
     """Whether one of the ``count`` rows that have these sums is the sum, or the mean, of the others."""
     rest, filled = sums - np.nan_to_num(row.values), int(np.count_nonzero(~np.isnan(row.values)))
     if row.label in _MEANS:
-        return count > 3 and _agreeing(row.values, rest / (count - 1), _LOOSE) == filled
+        return count > 3 and int(_agree(row.values, rest / (count - 1), _LOOSE).sum()) == filled
     if row.label in _WHOLES:
-        return count > 2 and _adds_up(row.values, rest[None], np.array([count - 1]), _LOOSE)
-    return count > 4 and 2 * int(_agreeing(row.values, rest, _EXACT)) > max(2, filled)
+        return count > 2 and _is_grand_total(row.values, rest)
+    return count > 4 and 2 * int(_agree(row.values, rest, _EXACT).sum()) > max(2, filled)
 
 
-def _adds_up(values: Array, groups: Array, sizes: Array, tolerance: float) -> bool:
-    """Whether the values are the sums of one of these groups. Years and rates have no sum, so one column may do."""
-    agreeing, filled = _agreeing(values, groups, tolerance), np.count_nonzero(~np.isnan(values))
-    return bool(((agreeing > 0) & ((sizes > 2) | (2 * agreeing >= filled))).any())
-
-
-def _agreeing(values: Array, sums: Array, tolerance: float) -> Array:
-    return ((np.abs(values - sums) <= tolerance * np.abs(sums)) & (sums != 0)).sum(axis=-1)
+def _agree(values: Array, sums: Array, tolerance: float) -> Array:
+    return (np.abs(values - sums) <= tolerance * np.abs(sums)) & (sums != 0)
 
 
 def _marked(cells: Cells) -> Array | bool:
@@ -196,6 +226,17 @@ def _number(text: str, decimal: str) -> float:
 
 def _word(text: str) -> str:
     return text.strip(" \t*:：.").casefold()
+
+
+def _general_label(text: str) -> str:
+    """The label with a star for the name of its group: "North total" is "* total"."""
+    label = _word(text)
+    words, joined = label.split(), "".join(label.split())
+    if not _says_total(label) or _label().fullmatch(label) or _label().fullmatch(joined):
+        return label
+    if joined.endswith(_TOTAL_ENDINGS):
+        return f"*{joined[-2:]}"
+    return f"{words[0]} *" if _label().fullmatch(words[0]) else f"* {words[-1]}"
 
 
 def _has_letters(text: str) -> bool:

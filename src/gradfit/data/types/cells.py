@@ -84,7 +84,7 @@ class Omission(Enum):
 
     TOTAL = "of totals"
     FOOTNOTE = "of footnotes"
-    HEADER = "repeating the header"
+    HEADER = "repeating a heading"
     RAGGED = "with too few or too many cells"
     UNREADABLE = "with a cell that can't be read"
     IMPOSSIBLE = "with an impossible weight, exposure or count"

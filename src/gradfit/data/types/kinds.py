@@ -105,9 +105,13 @@ def _meant_as_numbers(cells: Counter[str]) -> bool:
     units = {text: style.suffix for text in cells if text not in numbers and (style := style_of(text))}
     if units:
         # "36 months" and "60 months" are levels. Many values in one unit are measurements.
-        [(commonest, distinct)] = Counter(units.values()).most_common(1)
+        counts = Counter(units.values())
+        [(commonest, distinct)] = counts.most_common(1)
+        # So are values in two or three units, which must then be refused. A single letter may be a seat's.
+        mixed = len(counts) <= 3 and not any(len(unit) == 1 and unit.isupper() for unit in counts)
+        distinct = len(units) if mixed and distinct > 1 else distinct
         if distinct > 10 or distinct > max(2, cells.total() / 2):
-            numbers |= {text for text, unit in units.items() if unit == commonest}
+            numbers |= {text for text, unit in units.items() if mixed or unit == commonest}
     words = cells.keys() - numbers
     word_rows = sum(map(cells.__getitem__, words))
     if len(words) > 20 and word_rows > cells.total() / 20 and _are_serials(words, numbers):

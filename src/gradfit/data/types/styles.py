@@ -87,7 +87,9 @@ def read_styled(text: str, decimal: str) -> tuple[float, Style] | None:
     if (value := parse_number(text, decimal)) is not None:
         return value, Style()
     if not (match := _match(text)):
-        return None
+        # A spreadsheet's accounting format shows zero as a dash beside the currency.
+        zero = text.count("-") == 1 and _currency().fullmatch(text.replace("-", "").strip())
+        return (0.0, Style()) if zero else None
     digits, group = match["digits"].translate(_GROUP_MARKS), ""
     if (value := parse_number(digits, decimal)) is None:
         grouped = _GROUPED.fullmatch(digits)
@@ -100,7 +102,7 @@ def read_styled(text: str, decimal: str) -> tuple[float, Style] | None:
     sign = match["lead"] + match["sign"] + match["trail"]
     if sign not in ("", "+", "-", "()"):
         return None
-    suffix = (match["suffix"] or "").strip().replace("％", "%")
+    suffix = (match["suffix"] or "").strip()
     style = Style(match["prefix"] or "", group, suffix, {")": "(#)", "-": "#-"}.get(match["trail"], ""))
     return -value if sign in ("-", "()") else value, style
 
@@ -186,7 +188,9 @@ def _match(text: str) -> re.Match[str] | None:
     # Most words fail this first test, so a plain table never waits for the pattern to compile.
     if len(text) > 64 or not any(map(str.isdecimal, text)):
         return None
-    return _cell().fullmatch(text if text.isascii() else text.translate(PLAIN_SIGNS))
+    return _cell().fullmatch(
+        text if text.isascii() else text.translate(PLAIN_SIGNS).replace("％", "%").replace("￥", "¥")
+    )
 
 
 @cache
