@@ -11,7 +11,8 @@ from data.reading import encode, read
 from sklearn.datasets import load_svmlight_file
 
 import gradfit
-from gradfit.errors import ConvergenceWarning, InputError
+from gradfit.data.reading import open_dataset
+from gradfit.errors import ConvergenceWarning, InputError, WarningNote
 
 LEAKS = ["claim", "amount", "average"]
 # The flags that each file's quirks call for, how many rows lack a value, and the columns that leave no optimum.
@@ -89,3 +90,40 @@ def test_coefficients_match_statsmodels(tables, name, target, family, options):
     model = gradfit.fit(tables / name, target, **options)
     assert sorted(model.names) == sorted(X)
     np.testing.assert_allclose([model.intercept, *model.coef], expected.params[["const", *model.names]], rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_only_real_markers_and_codes_get_a_warning(tables, name):
+    about = json.loads((tables / "index.json").read_text())[name]
+    options = {key: value for key, value in TABLES[name][0].items() if key != "loss" and value != -200}
+    with open_dataset(tables / name, about["target"], **options) as dataset:
+        found = [note for note in dataset.notes if isinstance(note, WarningNote) and "text(" not in note]
+    expected = {"AirQuality": "-200 is repeated", "beMTPL97.p": "look like codes: 'postcode'."}.get(name[:10])
+    assert [expected in note for note in found] == [True] if expected else not found
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "rows", "expected"),
+    [
+        ("total_first.csv", {}, 5, {"x": 2}),
+        ("total_then_footnote.csv", {}, 5, {"x": 2}),
+        ("stray_quotes.tsv", {}, 7, {"x": 2}),
+        ("unclosed_quote.tsv", {}, 3, {"x": 2}),
+        ("merged_cells.xlsx", {}, 6, {"x": 2, "group=B": 10}),
+        ("two_digit_year.csv", {}, 6, {"born": -0.002702}),
+        ("zip.csv", {}, 6, {"zip=10001": 40, "zip=94110": 0}),
+        ("na_level.csv", {"categorical": "region"}, 6, {"region=NA": -10, "region=(missing)": 30}),
+        ("sentinel.csv", {"na": -200}, 5, {"x": 1.4}),
+        ("percent.csv", {"target": "rate"}, 4, {"x": 3.08}),
+        ("currency.csv", {"target": "price"}, 4, {"x": 995}),
+        ("units_suffix.csv", {"target": "price"}, 8, {"area": 10.44}),
+        ("prefix_price.csv", {}, 6, {"price": 0.02, "z": 0}),
+        ("units_row.csv", {}, 5, {"t": 2.1111, "p": -0.1944}),
+        ("repeated_header.csv", {}, 4, {"a": 2.15}),
+        ("zero_exposure.csv", {"target": "claims", "exposure": "years", "bad_rows": "drop"}, 5, {"x": 0.5339}),
+    ],
+)
+def test_untidy_files_give_the_right_model(shared, name, options, rows, expected):
+    model = gradfit.fit(shared / "cases" / "faults" / name, **{"target": "y"} | options)
+    assert model.rows == rows
+    assert dict(zip(model.names, model.coef, strict=True)) == pytest.approx(expected, rel=3e-4, abs=1e-8)

@@ -46,7 +46,7 @@ class LaidOutTable(Table):
             self.notes += (f"Passed over {counted(units, 'row')} of units below the header: {example}.",)
         if not self.header:
             self.notes += (f"{self.origin} has no header, so its columns are named column1 to column{width}.",)
-        # Joined files and printed pages repeat the titles and the header. A header of numbers, or of one word, might be data.
+        # Joined files and printed pages repeat these rows. A header of numbers, or of one word, might be data.
         worded = not all(is_value(cell.strip()) for cell in first if cell.strip()) and (width > 1 or top.valued)
         self.headings = top.rows[: start + 1 + units] if self.header and worded else []
         self._drops_ragged = options.bad_rows == "drop"

@@ -103,7 +103,9 @@ class Scan:
         levels = self.levels[name]
         # A table of totals has one row for each group, and a weight or an exposure that says how large it is.
         grouped = (self.plan.weights or self.plan.exposure) and levels.distinct <= 10
-        return not grouped and is_identifier(levels.distinct, levels.rows)
+        # However few the rows, a level for each would leave nothing for the numeric features to explain.
+        saturates = levels.distinct == self.findings.rows > 2 and any(self._layouts)
+        return not grouped and (saturates or is_identifier(levels.distinct, levels.rows))
 
     def notes(self) -> list[str]:
         """What was left out, read in a special way, or looks wrong. Call it once the whole table has been read."""
