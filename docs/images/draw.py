@@ -29,11 +29,6 @@ keep(plot.overview(gradfit.fit("examples/diabetes.csv", "Y", features="BMI", opt
 rule = gradfit.Adagrad(lr=1, start=[-120, -4], scale=False, epochs=100_000)
 plot.save(gradfit.fit("examples/ten_points.csv", "y", optimizer=rule), FOLDER / "adagrad.gif")
 
-racers = [gradfit.GD(lr=0.02, batch_size=size) for size in (None, 1, 10)]
-sizes = gradfit.compare("examples/diabetes.csv", "Y", features="BMI", optimizers=racers, epochs=300)
-keep(plot.race(sizes), "batches.png")
-
-race = gradfit.compare("examples/diabetes.csv", "Y", features="BMI")
-keep(plot.rates(race), "rates.png")
-keep(plot.scaling(race), "scaling.png")
+keep(plot.scaling(gradfit.compare("examples/diabetes.csv", "Y", features="BMI")), "scaling.png")
 keep(plot.race(gradfit.compare("examples/diabetes.csv", "Y")), "race.png")
+keep(plot.race(gradfit.compare(gradfit.functions.valley)), "valley.png")

@@ -26,7 +26,8 @@ def test_a_step_that_can_be_worked_by_hand():
     ("rule", "options"),
     [
         (GD(lr=0.1, batch_size=7, epochs=30, schedule="sqrt"), {"l1": 0.05, "l2": 0.1}),
-        (Adam(lr=0.1, batch_size=7, epochs=30), {"loss": "softmax", "weights": np.arange(40.0) % 3}),
+        (Adam(lr=0.1, batch_size=7, epochs=30), {"loss": "softmax"}),
+        (Adam(lr=0.1, batch_size=7, epochs=30, scale=False), {"weights": np.arange(40.0) % 3}),
         (Momentum(lr=0.01, scale=False, epochs=180), {"loss": "poisson", "offset": np.ones(40), "intercept": False}),
     ],
 )

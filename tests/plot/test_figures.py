@@ -94,6 +94,22 @@ def test_the_line_lies_over_the_data():
     np.testing.assert_allclose(y, np.polyval(np.polyfit(X[:, 0], Y, 1), x))
 
 
+@pytest.mark.parametrize("degree", [2, 4])
+def test_a_formula_in_one_column_is_drawn_as_its_curve(degree, tmp_path):
+    table = {"x": X[:, 0], "y": Y, "high": Y > 0}
+    model = gradfit.fit(table, f"y ~ poly(x, {degree})")
+    (ax,) = plot.fit(model).axes
+    np.testing.assert_array_equal(marked(ax, "o"), np.c_[X[:, 0], Y])
+    x, y = plain_line(ax).T
+    np.testing.assert_allclose(y, np.polyval(np.polyfit(X[:, 0], Y, degree), x))
+    assert in_view(ax, plain_line(ax)).all()
+    plot.save(model, tmp_path / "effects.png", "effects")
+
+    model = gradfit.fit(table, f"high ~ poly(x, {degree})")
+    x, chance = plain_line(plot.fit(model).axes[0], 1).T
+    np.testing.assert_allclose(chance, model.predict_proba({"x": x})[:, 1])
+
+
 def test_counts_with_an_exposure_are_drawn_as_rates():
     model = gradfit.fit(X[:, 0], COUNTS, exposure=1 + WEIGHTS)
     ax = plot.fit(model).axes[0]

@@ -9,6 +9,7 @@ _HOMES = {
     "figures.surface": ("surface", "surface3d"),
     "figures.loss_curve": ("loss_curve",),
     "export.files": ("animate", "save"),
+    "figures.effects": ("effects",),
     "figures.fit": ("fit",),
     "export.report": ("report",),
     "figures.scenes": ("overview",),
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from gradfit.plot.export.files import save as save
     from gradfit.plot.export.report import report as report
     from gradfit.plot.figures.coefficients import coefficients as coefficients
+    from gradfit.plot.figures.effects import effects as effects
     from gradfit.plot.figures.fit import fit as fit
     from gradfit.plot.figures.loss_curve import loss_curve as loss_curve
     from gradfit.plot.figures.penalties import penalty_path as penalty_path

@@ -17,7 +17,6 @@ from matplotlib.colors import Colormap, LinearSegmentedColormap, Normalize, to_r
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator, ScalarFormatter
 from matplotlib.transforms import offset_copy
 
-from gradfit.engine.arrays import Array
 from gradfit.plot import layout
 from gradfit.plot.colours import (
     BLUE,
@@ -35,9 +34,23 @@ from gradfit.plot.colours import (
     colour_of,
 )
 from gradfit.plot.data.runs import Run, with_rate
+from gradfit.plot.data.samples import limits
 from gradfit.plot.text import make_literal, power_of_ten, shown
 
-__all__ = ["BLUE", "FAINT", "GREEN", "GREY", "INK", "ORANGE", "PURPLE", "SERIES", "SKY", "VERMILION", "YELLOW"]
+__all__ = [
+    "BLUE",
+    "FAINT",
+    "GREEN",
+    "GREY",
+    "INK",
+    "ORANGE",
+    "PURPLE",
+    "SERIES",
+    "SKY",
+    "VERMILION",
+    "YELLOW",
+    "limits",
+]
 
 MARKERS = "os^Dv<>Ph"
 FRONT = 4  # from this zorder up, an artist stays in front of the moving lines
@@ -126,13 +139,6 @@ def dots(count: int, colour: str = BLUE) -> dict[str, Any]:
     """Markers for a scatter, smaller and fainter the more there are."""
     size, alpha = (7.0, 0.9) if count <= 50 else (4.5, 0.55) if count <= 600 else (3.2, 0.4)
     return {"marker": "o", "ls": "", "color": colour, "ms": size, "mew": 0, "alpha": alpha}
-
-
-def limits(values: Array, margin: float = 0.05) -> tuple[float, float]:
-    values = values[abs(values) < 1e200]
-    low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
-    pad = margin * (high - low) if high - low > 1e-12 * abs(high) else margin * abs(high) or 1.0
-    return low - pad, high + pad
 
 
 def mark_x(ax: Axes, x: float, label: str) -> None:

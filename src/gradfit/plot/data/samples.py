@@ -15,7 +15,6 @@ from gradfit.engine.blocks.tile import Tile
 from gradfit.model.result import Model
 from gradfit.output.wording import counted
 from gradfit.plot.data.runs import between, destination, path_of, readable_rows, training_of
-from gradfit.plot.style import limits
 
 _MOST_VALUES = 4_000_000
 _LEAST_SHARE = 0.1  # of a sample, for the classes that are rare in the data
@@ -69,6 +68,14 @@ class Sample:
         scaling = training_of(self.model, "fit").problem.objective.scaling
         tile = Tile(self.block, scaling, compiled=False)
         return lambda parameters: tile.scores(scaling.from_data_units(parameters))
+
+
+def limits(values: Array, margin: float = 0.05) -> tuple[float, float]:
+    """An axis that holds these values, with a margin."""
+    values = values[abs(values) < 1e200]
+    low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
+    pad = margin * (high - low) if high - low > 1e-12 * abs(high) else margin * abs(high) or 1.0
+    return low - pad, high + pad
 
 
 def sample_of(model: Model, size: int) -> Sample:

@@ -48,8 +48,8 @@ def animate(model: Subject, figure: str = "overview", **options: Any) -> Animati
 def save(model: Subject, path: str | os.PathLike[str], figure: str = "overview", **options: Any) -> None:
     """Write a figure as PNG, SVG or PDF, or replay the descent as a GIF, by the file's extension.
 
-    Any run has the figures overview, surface, surface3d and loss. A model also has fit, coefficients, path and
-    validation, and a comparison has race, rates and scaling. Each takes its usual options.
+    Any run has the figures overview, surface, surface3d and loss. A model also has fit, coefficients, effects,
+    path and validation, and a comparison has race, rates and scaling. Each takes its usual options.
     """
     scene, kind = _scene(model, path, figure, View.of(options, "save"))
     with replacing(path) as file:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -19,6 +20,7 @@ from gradfit.plot.data.contour_grid import mesh_over
 from gradfit.plot.data.runs import destination, one_model, training_of
 from gradfit.plot.data.samples import Sample, sample_of
 from gradfit.plot.figures.diagnostics import binned_means, draw_predictions, draw_ranking
+from gradfit.plot.figures.effects import Curve, one_column_curve
 from gradfit.plot.figures.motion import Mover, follower
 from gradfit.plot.options import View
 from gradfit.plot.text import number, shown
@@ -26,12 +28,13 @@ from gradfit.plot.text import number, shown
 _DOTS = 2000
 _RANKED_ROWS = 40_000
 _MOST_CLASSES = 6
+_CURVE_POINTS = 200
 _SHADE_NODES = 200
 _TWO_CLASSES = "#9cc8e2", "#ffffff", "#f0bf99"  # the first two classes' colours, light enough to show their dots
 
 
 def fit(model: Model, ax: Axes | Sequence[Axes] | None = None, *, cmap: Colormap | str | None = None) -> Figure:
-    """The line over one column, or a classifier's boundary over two, shaded by the probability in ``cmap``.
+    """The line or a formula's curve over one column, or a classifier's boundary over two, shaded in ``cmap``.
 
     With more columns there are two panels: predicted against actual and the residuals, or ROC and calibration.
     ``ax`` may then be a pair, and a single one is split.
@@ -43,6 +46,7 @@ def fit(model: Model, ax: Axes | Sequence[Axes] | None = None, *, cmap: Colormap
 
 def panels_of(model: Model) -> int:
     columns = len(_varying(model))
+    columns = 1 if columns and one_column_curve(model) else columns
     if model.classes is None:
         return 1 if columns == 1 else 2
     # An offset moves each row's boundary, so no one line stands for them all.
@@ -56,12 +60,14 @@ def draw_fit(
     """A fit that will be ``replayed`` leaves room for where the line starts, and has no shading."""
     regression, columns = model.classes is None, _varying(model)
     with np.errstate(all="ignore"):
-        if len(panels) == 1 and len(columns) == 2:
-            return _draw_boundary(panels[0], sample_of(model, _DOTS), columns, not replayed, cmap)
-        if len(panels) == 1 and regression:
-            return _draw_line(panels[0], sample_of(model, _DOTS), columns[0], replayed)
         if len(panels) == 1:
-            return _draw_probabilities(panels[0], sample_of(model, _DOTS), columns[0])
+            sample, curve = sample_of(model, _DOTS), one_column_curve(model)
+            if len(columns) == 2 and curve is None:
+                return _draw_boundary(panels[0], sample, columns, not replayed, cmap)
+            along = _Along.of(sample, columns[0], curve)
+            if regression:
+                return _draw_line(panels[0], sample, along, replayed)
+            return _draw_probabilities(panels[0], sample, along)
         sample = sample_of(model, _DOTS if regression else _RANKED_ROWS)
         movers = (draw_predictions if regression else draw_ranking)(panels[0], panels[1], sample)
     if panels[0].get_position().y1 == panels[1].get_position().y1:
@@ -73,49 +79,69 @@ def _varying(model: Model) -> Array:
     return np.flatnonzero(training_of(model, "fit").problem.objective.free[1:])
 
 
-def _draw_line(ax: Axes, sample: Sample, column: int, replayed: bool) -> list[Mover]:
+class _Along(NamedTuple):
+    """The one column that a fit is drawn over. ``scores`` takes parameters, and gives (outputs, points of the grid).
+
+    ``column`` is its place in the model, or None if a formula made other columns of it.
+    """
+
+    name: str
+    x: Array
+    grid: Array
+    scores: Callable[[Array], Array]
+    column: int | None
+
+    @classmethod
+    def of(cls, sample: Sample, column: int, curve: Curve | None) -> _Along:
+        if curve is not None:
+            return cls(shown(curve.name), sample.block.extras["x"], curve.x, curve.scores, None)
+        x, name = sample.column(column), shown(sample.model.column_names[column])
+        grid = np.linspace(*style.limits(x), _CURVE_POINTS)
+        return cls(name, x, grid, lambda parameters: parameters[:, :1] + parameters[:, 1 + column, None] * grid, column)
+
+
+def _draw_line(ax: Axes, sample: Sample, along: _Along, replayed: bool) -> list[Mover]:
     model, loss = sample.model, sample.model.loss_function
-    x, y, offset = sample.column(column), sample.y, sample.block.offset
-    name, target = shown(model.column_names[column]), shown(model.target)
+    x, grid, y, offset, target = along.x, along.grid, sample.y, sample.block.offset, shown(model.target)
     log_link, y_label = loss.has_log_link, target
     if offset is not None:
         y = y * np.exp(-offset) if log_link else y - offset
         y_label += " per unit of exposure" if model.exposure else " / exp(offset)" if log_link else " − offset"
     ax.plot(x, y, **style.dots(len(x), style.GREY))
     ax.set_xlim(style.limits(x))
-    grid = np.linspace(*ax.get_xlim(), 121)
 
     def curve(parameters: Array) -> tuple[Array, Array]:
-        return grid, loss.mean(parameters[0, 0] + parameters[0, 1 + column] * grid)
+        return grid, loss.mean(along.scores(parameters))[0]
 
-    def middle(parameters: Array) -> Array:
-        return curve(parameters)[1][[len(grid) // 2]]
+    def held(parameters: Array) -> Array:
+        """What must be in view: a line's middle, or the whole of a formula's curve."""
+        return curve(parameters)[1][slice(None) if along.column is None else [len(grid) // 2]]
 
-    start = middle(sample.parameters(0)).clip(*style.limits(y, 0.6))
-    ax.set_ylim(sample.framed(middle, np.array(style.limits(y, 0.03)), *[start] * replayed))
+    start = held(sample.parameters(0)).clip(*style.limits(y, 0.6))
+    ax.set_ylim(sample.framed(held, np.array(style.limits(y, 0.03)), *[start] * replayed))
     movers, entries = _draw_curve(ax, sample, curve)
-    intercept, slope = sample.parameters(sample.last_row)[0, [0, 1 + column]]
     if len(entries) > 1:
         style.legend(ax, entries)
-    score = f"{number(slope)}·{name}"
-    if model.has_intercept:
-        score = f"{number(intercept)} {'−' if slope < 0 else '+'} {number(abs(slope))}·{name}"
-    if log_link or not np.allclose(loss.mean(np.arange(3.0)), np.arange(3.0)):
-        score = f"{'exp' if log_link else loss.name}({score})"
-    formula = f"{'Ends at ' * replayed}{y_label} = {score}"
-    style.finish(ax, "Fit", style.joined(formula * (model.status != "diverged"), sample.caption), name, y_label)
+    formula = shown(model.encoding.formula) if along.column is None else ""
+    if along.column is not None and model.status != "diverged":
+        intercept, slope = model.parameters[0, [0, 1 + along.column]]
+        score = f"{number(slope)}·{along.name}"
+        if model.has_intercept:
+            score = f"{number(intercept)} {'−' if slope < 0 else '+'} {number(abs(slope))}·{along.name}"
+        left = y_label if log_link or loss.link_name == "identity" else f"{loss.link_name}({y_label})"
+        formula = f"{'Ends at ' * replayed}{left} = {f'exp({score})' if log_link else score}"
+    style.finish(ax, "Fit", style.joined(formula, sample.caption), along.name, y_label)
     return movers
 
 
-def _draw_probabilities(ax: Axes, sample: Sample, column: int) -> list[Mover]:
+def _draw_probabilities(ax: Axes, sample: Sample, along: _Along) -> list[Mover]:
     model, loss = sample.model, sample.model.loss_function
-    x, classes = sample.column(column), model.classes or ()
+    x, grid, classes = along.x, along.grid, model.classes or ()
     hinge, binary = not loss.gives_probabilities, loss.outputs == 1
     ax.set_xlim(style.limits(x))
-    grid = np.linspace(*ax.get_xlim(), 200)
 
     def curve(parameters: Array, output: int = 0) -> tuple[Array, Array]:
-        return grid, loss.mean(parameters[:, :1] + parameters[:, 1 + column, None] * grid)[output]
+        return grid, loss.mean(along.scores(parameters))[output]
 
     # Each class has a band of its own, and is spread within it so that equal values show how many they are.
     bands = [-1.0 if hinge else -0.05, 1.0 if hinge else 1.05] if binary else -0.06 - 0.07 * np.arange(len(classes))
@@ -139,7 +165,7 @@ def _draw_probabilities(ax: Axes, sample: Sample, column: int) -> list[Mover]:
     style.legend(ax, entries)
     event = f"{shown(model.target)} = {shown(classes[1])}" if binary else f"each {shown(model.target)}"
     y_label = f"Score for {event}" if hinge else f"Probability of {event}"
-    style.finish(ax, "Fit", sample.caption, shown(model.column_names[column]), y_label)
+    style.finish(ax, "Fit", sample.caption, along.name, y_label)
     return movers
 
 
