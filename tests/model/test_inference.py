@@ -187,6 +187,22 @@ def test_errors_are_lazy_and_never_come_from_changed_rows(tmp_path):
     assert np.array_equal(gradfit.load(tmp_path / "model.json").predict(X), model.predict(X))
 
 
+@pytest.mark.parametrize("loss", ["squared", "poisson"])
+@pytest.mark.parametrize("change", ["nothing", "a weak column", "one cell", "a column without any effect"])
+def test_any_change_to_a_large_array_is_noticed(loss, change):
+    rng = np.random.default_rng(0)
+    # Each row comes twice, with opposite signs in the last column, whose coefficient is therefore exactly 0.
+    rows, y = np.repeat(rng.normal(size=(130_000, 4)), 2, axis=0), np.repeat(rng.poisson(2, 130_000), 2)
+    rows[::2, 3] *= -1
+    model, right = (gradfit.fit(each, y, loss=loss) for each in (rows, rows.copy()))
+    if change == "nothing":
+        np.testing.assert_array_equal(model.stderr, right.stderr)
+        return
+    rows[{"a weak column": np.s_[:, 2], "one cell": np.s_[777, 3]}.get(change, np.s_[:, 3])] *= 1.5
+    with pytest.raises(gradfit.InputError, match="changed since the fit"):
+        _ = model.stderr
+
+
 @pytest.mark.parametrize(
     ("file", "target", "options", "family"),
     [

@@ -11,9 +11,10 @@ import numpy as np
 from gradfit.engine.arrays import Array
 from gradfit.engine.objective import Objective
 from gradfit.engine.objective.problem import Problem
+from gradfit.engine.solvers.driver import optimise
 from gradfit.model.inference.errors import ROUNDING, Covariance, Errors
 from gradfit.model.inference.fixed_effects import Groups, Levels
-from gradfit.model.inference.information import Inverse, inverse_information
+from gradfit.model.inference.information import Inverse, absorbed_inverse_information, inverse_information
 from gradfit.model.inference.likelihood import Residuals, is_rounding_error
 from gradfit.model.inference.sandwich import CLUSTER_KEYS, Gradients, cluster_variances, row_variance
 from gradfit.model.inference.separated_rows import remaining_rows, unit_direction
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 MAX_PARAMETERS = 3_000
 _BYTES_PER_ENTRY = 24  # the Hessian, its factor and the basis
 _CHEAP_WORK = 5e8  # products in the Hessian: a tenth of a second or two
+_POLISHED = 1e-13  # a tolerance that leaves the errors six digits
 _FEW_CLUSTERS = 20  # with fewer, intervals are too narrow by more than a few points of coverage
 _NO_ROWS_LEFT = "there are no more rows than coefficients, so none is left to estimate the noise"
 
@@ -93,13 +95,13 @@ def _checked_training(model: Model) -> Training:
         raise _Unavailable("the model doesn't have its training rows")
     if model.status == "no_optimum" and model.optimizer:
         raise _Unavailable("there is no optimum to be uncertain about")
-    size = model.parameters.size
+    size = model.estimates.size
     if size > MAX_PARAMETERS:
         raise _Unavailable(
             f"the model has {size:,} coefficients, and their limit is {MAX_PARAMETERS:,}. A large category can be "
             "absorbed, as in y ~ x | category"
         )
-    if size * size * _BYTES_PER_ENTRY > model.training.problem.objective.source.spare_bytes:
+    if size * model.parameters.size * _BYTES_PER_ENTRY > model.training.problem.objective.source.spare_bytes:
         raise _Unavailable(f"the covariance of {size:,} coefficients doesn't fit in the memory allowed")
     return model.training
 
@@ -154,7 +156,7 @@ def _information(model: Model, training: Training, levels: Levels | None) -> tup
     problem, optimum, direction, remark = training.problem, training.optimum, None, ""
     if model.status == "no_optimum":
         remark = " Coefficients that have no optimum have none."
-        found = getattr(training.outcome, "separating_direction", None)
+        found = training.outcome.separating_direction
         if problem.objective.loss.is_multiclass and found is not None:
             direction = unit_direction(found)
         elif rest := remaining_rows(problem, training.outcome, training.settings.seed):
@@ -163,12 +165,17 @@ def _information(model: Model, training: Training, levels: Levels | None) -> tup
         else:
             raise _Unavailable("there is no optimum to be uncertain about")
     objective = replace(problem.objective, free=training.estimated)
-    inverse = inverse_information(objective, objective.scaling.from_data_units(optimum), levels, direction)
+    if levels:
+        if not (objective.loss.quadratic or objective.large):  # a fit within tol can be off by its square root
+            optimum = optimise(problem, _POLISHED, training.settings.seed, optimum)[0].parameters
+        inverse = absorbed_inverse_information(objective, objective.scaling.from_data_units(optimum), levels.first)
+    else:
+        inverse = inverse_information(objective, objective.scaling.from_data_units(optimum), direction)
     if model.status == "converged" and len(inverse.dropped):
-        shared = sorted({problem.names[column - 1] for column in inverse.dropped.tolist() if column})
-        raise _Unavailable(
-            f"the effect of {named(shared)} can't be told from that of other columns. Leave such columns out"
-        )
+        shared = named(sorted({problem.names[column - 1] for column in inverse.dropped.tolist() if column}))
+        if not levels or len(inverse.root) == 0:
+            raise _Unavailable(f"the effect of {shared} can't be told from that of the others. Leave such columns out")
+        remark = f" The fixed effects explain {shared}, so a coefficient without an error is arbitrary."
     if not len(inverse.root):
         raise _Unavailable("no coefficient was estimated")
     return objective, inverse, remark

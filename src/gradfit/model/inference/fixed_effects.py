@@ -9,6 +9,7 @@ import numpy as np
 
 from gradfit.engine.arrays import Array, namespace, to_host
 from gradfit.engine.blocks.block import Block
+from gradfit.engine.blocks.tile import Tile
 from gradfit.engine.dataset import TermColumns
 from gradfit.engine.losses import Loss
 from gradfit.engine.objective.problem import Problem
@@ -20,6 +21,8 @@ from gradfit.output.wording import counted, shown
 
 _CERTAIN = 40.0  # an effect of this size leaves no doubt in float64
 _MAX_DOUBLINGS = 10
+_FEW_LEVELS, _SAMPLE_ROWS = 64, 4_000
+_ROUNDING = 1e-12  # of a sum of squares
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,17 +61,28 @@ class Levels:
 
 @dataclass(frozen=True, eq=False)
 class LeftOut:
-    """The problem without the groups that have no optimum. ``effects`` (levels,) is nonzero for those groups."""
+    """The problem without the groups that have no optimum, and without some ``aliased`` columns.
+
+    ``effects`` (levels,) is nonzero for those groups.
+    """
 
     problem: Problem
     effects: Array
     notes: tuple[str, ...] = ()
+    aliased: tuple[str, ...] = ()
 
     def completed(self, parameters: Array) -> Array:
         """With effects that predict those groups' limit."""
         parameters = parameters.copy()
         parameters[:, parameters.shape[1] - len(self.effects) :] += self.effects
         return parameters
+
+
+def left_out(problem: Problem, terms: Sequence[TermColumns]) -> LeftOut:
+    """What the absorbed terms take from the problem before it is solved. Without any, that is nothing."""
+    left = without_separated_groups(problem, terms)
+    problem, aliased = _without_explained_columns(left.problem, terms)
+    return replace(left, problem=problem, aliased=aliased)
 
 
 def without_separated_groups(problem: Problem, terms: Sequence[TermColumns]) -> LeftOut:
@@ -108,6 +122,46 @@ def without_separated_groups(problem: Problem, terms: Sequence[TermColumns]) -> 
     outcome = "has one outcome only" if objective.loss.gives_probabilities else "is always 0"
     note = f"Left out {rows} in {' and '.join(groups)}, whose effects have no optimum: the target {outcome} there."
     return LeftOut(replace(rest, objective=replace(rest.objective, free=free)), _CERTAIN * effects, (note,))
+
+
+def _without_explained_columns(problem: Problem, terms: Sequence[TermColumns]) -> tuple[Problem, tuple[str, ...]]:
+    """Hold at 0 the columns that are constant within each group of an absorbed term, and name them.
+
+    The solver finds those of the largest term and of small ones, which it eliminates exactly. This looks at the others.
+    """
+    levels, objective = Levels.among(terms), problem.objective
+    if levels is None:
+        return problem, ()
+    sizes = [term.columns.stop - term.columns.start for term in levels.terms]
+    iterated = [index for index in np.argsort(sizes)[:-1].tolist() if sizes[index] > _FEW_LEVELS]
+    if not iterated:
+        return problem, ()
+    rows = objective.source.rows
+    sample = objective.source.take(np.unique(np.random.default_rng(0).integers(rows, size=_SAMPLE_ROWS)))
+    free = objective.free.copy()
+    for index in iterated:
+        # Most columns show in a few rows that they vary.
+        columns = np.flatnonzero(free[1 : 1 + levels.first])
+        columns = columns[_have_no_spread(*_group_sums(Tile(sample, objective.scaling, False), levels, index, columns))]
+        batches = -(-len(columns) * levels.count * 64 // objective.source.spare_bytes)
+        for part in np.array_split(columns, batches) if batches else ():
+            sums = objective.over_tiles(_group_sums, levels, index, part, result_size=len(part) * levels.count)
+            free[1 + part[_have_no_spread(*sums)]] = False
+    names = tuple(problem.names[place - 1] for place in np.flatnonzero(objective.free & ~free).tolist())
+    return replace(problem, objective=replace(objective, free=free)), names
+
+
+def _group_sums(tile: Tile, levels: Levels, term: int, columns: Array) -> tuple[Array, Array, Array]:
+    """Each group's number of rows, each column's sum in each group, and each column's sum of squares."""
+    used, size = to_host(row_weights(tile.block) > 0), levels.terms[term].columns
+    groups = levels.of(tile.block)[term][used] - (size.start - levels.first)
+    values = to_host(tile.of_columns(columns).to_dense())[used, 1:].T
+    counts, *sums = (np.bincount(groups, each, size.stop - size.start) for each in (None, *values))
+    return counts, np.reshape(sums, (len(columns), len(counts))), (values * values).sum(axis=1)
+
+
+def _have_no_spread(counts: Array, sums: Array, squares: Array) -> Array:
+    return squares - (sums * sums) @ (1 / np.maximum(counts, 1)) <= _ROUNDING * squares
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gradfit.engine.arrays import Array
 from gradfit.engine.objective import Objective
 from gradfit.engine.objective.cholesky import CholeskyFactor
-from gradfit.engine.objective.curvature import Hessian
-from gradfit.model.inference.fixed_effects import Levels
+from gradfit.engine.objective.curvature import Hessian, RowCurvature, stored_curvature
+from gradfit.engine.solvers.curvature.newton_system import NewtonSystem
+from gradfit.engine.solvers.curvature.partition import largest_category
 from gradfit.model.inference.separated_rows import Information
 
 _SAFE_INFLATION = 1e4  # up to this variance inflation, a Gram matrix alone leaves eleven digits
 _NEGLIGIBLE_MOVE = 1e-7  # in the scores; the errors change by about this share
+_ALIASED = 1e-10  # of a column's square; conjugate gradients may leave this much of one that the effects explain
+_BYTES_PER_ROW = 32  # while the rows' information is stored
 _MAX_STEPS = 4  # Fisher scoring gains digits steadily, where Newton's method doubles them
 
 
@@ -33,8 +36,8 @@ class Inverse:
     gram_is_enough: bool
 
 
-def inverse_information(objective: Objective, theta: Array, levels: Levels | None, separating: Array | None) -> Inverse:
-    """At the optimum near theta. With ``levels``, the directions are those of the columns before them."""
+def inverse_information(objective: Objective, theta: Array, separating: Array | None) -> Inverse:
+    """At the optimum near theta."""
     theta, factor = _at_optimum(objective, theta, separating)
     basis = factor.basis
     delicate = (np.einsum("ij,ij->j", basis, basis) * factor.diagonal).max(initial=0) > _SAFE_INFLATION
@@ -42,18 +45,56 @@ def inverse_information(objective: Objective, theta: Array, levels: Levels | Non
         basis = np.linalg.solve(np.linalg.cholesky(factor.hessian.along(basis)[0]), basis)
     root = basis.reshape(-1, *objective.shape) / math.sqrt(objective.total_weight)
     null, dropped = factor.null.reshape(-1, *objective.shape), factor.dropped % len(objective.free)
-    if levels:
-        own = root[:, 0, 1 : 1 + levels.first]
-        root = np.tensordot(np.linalg.qr(own[:, own.any(axis=0)])[0].T, root, 1)
-        null, dropped = null[dropped <= levels.first], dropped[dropped <= levels.first]
-    return Inverse(theta, root, null, dropped, not levels and not delicate and objective.loss.outputs == 1)
+    return Inverse(theta, root, null, dropped, not delicate and objective.loss.outputs == 1)
+
+
+def absorbed_inverse_information(objective: Objective, theta: Array, first: int) -> Inverse:
+    """For the ``first`` columns of X, beside the absorbed ones after them.
+
+    By the Frisch-Waugh-Lovell theorem, it is that of what is left of each column once the solver's Newton system has
+    fitted the effects to it. So each direction moves the effects too.
+    """
+    place = np.arange(len(objective.free))
+    ordinary = (place > 0) & (place <= first)
+    columns, effects = np.flatnonzero(objective.free & ordinary), replace(objective, free=objective.free & ~ordinary)
+    hessian = Hessian(objective, _for_many_passes(objective, theta))
+    system = NewtonSystem(Hessian(effects, hessian.curvature), largest_category(effects))
+    directions, sizes = (1.0 * (columns[:, None] == place))[:, None], np.empty(len(columns))
+    for index, direction in enumerate(directions):
+        product = hessian.times_rows(direction)
+        sizes[index] = product[0, columns[index]]
+        direction -= system.solve(product * effects.free)
+    gram = hessian.along(directions[:, 0])[0] if len(columns) else np.empty((0, 0))
+    mixing, kept = _gram_schmidt(gram, _ALIASED * sizes)
+    directions = np.tensordot(mixing, directions, 1)
+    root = directions[kept] / math.sqrt(objective.total_weight)
+    return Inverse(theta, root, directions[~kept], columns[~kept], gram_is_enough=False)
+
+
+def _for_many_passes(objective: Objective, theta: Array) -> RowCurvature:
+    information, source = Information(objective.loss, theta), objective.source
+    room = source.in_memory and _BYTES_PER_ROW * source.rows <= source.spare_bytes
+    return stored_curvature(objective, information) if room else information
+
+
+def _gram_schmidt(gram: Array, floor: Array) -> tuple[Array, Array]:
+    """Orthonormal mixtures of the columns. A column with no more than its ``floor`` left gives a null direction."""
+    mixing, kept = np.eye(len(gram)), np.zeros(len(gram), bool)
+    for index, row in enumerate(mixing):
+        row -= (kept[:index] * (mixing[:index] @ gram[index])) @ mixing[:index]
+        if (left := row @ gram @ row) > floor[index]:
+            row /= math.sqrt(left)
+            kept[index] = True
+    return mixing, kept
 
 
 def _at_optimum(objective: Objective, theta: Array, separating: Array | None) -> tuple[Array, CholeskyFactor]:
     """A fit within ``tol`` can be off by its square root, so some steps may come first."""
 
     def factored(theta: Array) -> CholeskyFactor:
-        return CholeskyFactor(Hessian(objective, Information(objective.loss, theta, separating)), objective.free)
+        return CholeskyFactor(
+            Hessian(objective, Information(objective.loss, theta, separating=separating)), objective.free
+        )
 
     start, factor = theta, factored(theta)
     if objective.loss.quadratic:

@@ -10,6 +10,7 @@ from gradfit.engine.arrays import Array, namespace
 from gradfit.engine.blocks.block import Block
 from gradfit.engine.blocks.tile import Scaling, Tile, tiles
 from gradfit.engine.losses import Loss
+from gradfit.engine.objective.curvature import LossCurvature
 from gradfit.engine.objective.problem import Problem
 from gradfit.engine.outcome import Outcome
 from gradfit.engine.solvers.driver import optimise
@@ -21,19 +22,17 @@ _MAX_ROUNDS = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Information:
+class Information(LossCurvature):
     """The curvature that the model expects of each row.
 
     With several outputs, a row can be separated from some classes and not from others. Those that the ``separating``
     direction rules out have no curvature.
     """
 
-    loss: Loss
-    theta: Array
     separating: Array | None = None
 
-    def at(self, tile: Tile) -> Array:
-        expected = self.loss.information(tile.scores(self.theta), tile.y)
+    def at_scores(self, tile: Tile, z: Array) -> Array:
+        expected = self.loss.information(z, tile.y)
         if self.separating is not None:
             expected = expected * ~_gains(tile, self.loss, self.separating)
         return tile.weighted(expected)
@@ -51,9 +50,9 @@ def remaining_rows(problem: Problem, outcome: Outcome, seed: int) -> tuple[Probl
     for _ in range(_MAX_ROUNDS):
         if outcome.status == "converged":
             return problem, outcome.optimum
-        if (found := getattr(outcome, "separating_direction", None)) is None:
+        if outcome.separating_direction is None:
             break
-        objective, direction = problem.objective, unit_direction(found)
+        objective, direction = problem.objective, unit_direction(outcome.separating_direction)
         source = objective.source.transform(_without, objective.scaling, objective.loss, objective.large, direction)
         rest = reweighted(problem, source)
         if rest is None or rest.targets.weighted_rows == problem.targets.weighted_rows:
