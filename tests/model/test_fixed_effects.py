@@ -70,7 +70,7 @@ def test_terms_are_tested_beside_the_effects():
 
 
 def test_two_large_terms_against_sparse_least_squares():
-    """Too many levels for exact elimination. The firm's size is explained by the smaller term, and ``both`` by the two."""
+    """Too many levels for exact elimination. The smaller term explains ``size``, and the two together ``both``."""
     rng, worker = np.random.default_rng(0), np.arange(15_000) // 5
     firm = np.where(rng.random(15_000) < 0.6, rng.integers(2200, size=15_000), worker % 2200)
     rows = pd.DataFrame(
