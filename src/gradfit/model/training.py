@@ -13,7 +13,7 @@ import numpy as np
 from gradfit.engine.arrays import Array
 from gradfit.engine.dataset import Dataset
 from gradfit.engine.objective import Objective, Point
-from gradfit.engine.objective.column_statistics import column_statistics
+from gradfit.engine.objective.column_statistics import FiniteCheck, column_statistics
 from gradfit.engine.objective.curvature import Hessian, LossCurvature
 from gradfit.engine.objective.problem import Problem
 from gradfit.engine.outcome import Outcome
@@ -83,7 +83,9 @@ class Training:
         with np.errstate(all="ignore"):
             same = _is_same_point(objective, known, objective.evaluate(known.theta))
             if same and self.dataset.encoding is None and objective.unpenalised[1:].any():
-                scaling = column_statistics(objective.source, problem.intercept, objective.require_finite)[0]
+                scaling = column_statistics(
+                    objective.source, problem.intercept, FiniteCheck(objective.source, problem.names)
+                )[0]
                 old, unpenalised = objective.scaling, ~(objective.l1 + objective.l2 > 0)
                 same = not ((scaling.centre != old.centre) | (scaling.scale != old.scale))[unpenalised].any()
         if not same:
