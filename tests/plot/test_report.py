@@ -100,6 +100,11 @@ def test_a_race_on_a_function_has_a_report(tmp_path):
     assert "Optimizers compared on a function" in page.read_text(encoding="utf-8")
 
 
+def test_a_formula_has_a_figure_for_each_term(examples, tmp_path):
+    plot.report(gradfit.fit(examples / "diabetes.csv", "Y ~ ns(AGE, df=3) + C(SEX)"), page := tmp_path / "report.html")
+    assert len(re.findall('alt="The effect of', page.read_text(encoding="utf-8"))) == 2
+
+
 def test_a_model_without_its_data_has_a_shorter_report(tmp_path):
     plot.report(pickle.loads(pickle.dumps(gradfit.fit(X[:, 0], Y))), page := tmp_path / "report.html")
     text = page.read_text(encoding="utf-8")

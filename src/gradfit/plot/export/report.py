@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from gradfit.errors import DivergedError, InputError
 from gradfit.model.result import Model
 from gradfit.model.summary import outline
 from gradfit.output.atomic import replacing
@@ -14,7 +15,9 @@ from gradfit.output.script import joined_modules, security_policy
 from gradfit.plot.data.runs import Race, one_model
 from gradfit.plot.export.overlay import DPI, columns_of, data_address, replay_of
 from gradfit.plot.export.replay import stage
-from gradfit.plot.figures.scenes import scene_of
+from gradfit.plot.figures import effects
+from gradfit.plot.figures.scenes import Scene, scene_of
+from gradfit.plot.layout import figure_of
 from gradfit.plot.options import View
 
 _PACKAGE = "gradfit.plot.export"
@@ -55,6 +58,7 @@ def _fit(model: Model, view: View) -> dict[str, Any]:
         "sections": [
             _section("Metrics", parts.metrics, model, {}),
             _section("Coefficients", parts.coefficients, model, {} if model.status == "diverged" else sizes),
+            {"title": "Effects", "rows": [], "pictures": _pictures(_effects(model))},
             _section("The choice of penalty", [], model, penalty),
         ],
         "notes": notes,
@@ -85,11 +89,29 @@ def _section(
     title: str, rows: Sequence[Sequence[str]], subject: Model | Race, figures: dict[str, str]
 ) -> dict[str, Any]:
     """``figures`` maps the name of each to the words that stand for it."""
+    scenes = ((scene_of(subject, name, View()), description) for name, description in figures.items())
+    return {"title": title, "rows": rows, "pictures": _pictures(scenes)}
+
+
+def _effects(model: Model) -> Iterator[tuple[Scene, str]]:
+    """A figure for each term of a formula, whose single coefficients are often hard to read."""
+    if not (model.encoding and model.encoding.formula):
+        return
+    try:
+        found = effects.term_effects(model)
+    except (DivergedError, InputError):  # it has no terms to draw
+        return
+    for effect in found:
+        panels = effects.new_panels(1, for_file=True)
+        effects.draw_effects(panels, model, [effect])
+        yield Scene(figure_of(panels[0])), f"The effect of {effect.name}"
+
+
+def _pictures(scenes: Iterable[tuple[Scene, str]]) -> list[dict[str, Any]]:
     pictures = []
-    for name, description in figures.items():
-        scene = scene_of(subject, name, View())
+    for scene, description in scenes:
         image = stage(scene, DPI)[1]
         for left, right in columns_of(scene, image):
             part = data_address(image.crop((left, 0, right, image.height)))
             pictures.append({"image": part, "width": (right - left) * _SCREEN_DPI // DPI, "description": description})
-    return {"title": title, "rows": rows, "pictures": pictures}
+    return pictures
