@@ -124,6 +124,7 @@ def test_the_sentence_names_what_happens_and_its_advice_helps(page):
         ("data=diabetes&scale=false&lr=0.001", "crawling", "scaling"),
         ("data=diabetes&lr=0.001", "crawling", "higher rate"),
         ("data=diabetes&optimizer=adam&lr=0.01", "crawling", "higher rate"),
+        ("data=himmelblau&optimizer=adagrad&lr=40", "crawling", "lower rate"),
         ("data=diabetes&lr=0.01&schedule=exponential&steps=500", "crawling", "constant rate"),
         ("data=diabetes&lr=0.1&batch=4&steps=1000", "jittering", "shrinks"),
         ("data=diabetes&optimizer=momentum&rule.beta=0.98&lr=0.1", "swinging", "less momentum"),

@@ -8,7 +8,7 @@ import math
 import os
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from importlib.resources import files
 from numbers import Real
 from typing import Any
@@ -168,7 +168,7 @@ class _Menu:
             "lr": rule.lr,
             "batch": rule.batch_size or 0,
             "schedule": schedule,
-            "steps": max(rule.epochs, 1) * math.ceil(rows / (rule.batch_size or rows)),
+            "steps": rule.epochs * math.ceil(rows / (rule.batch_size or rows)),
             "scale": json.dumps(bool(rule.scale)),
             "start": self._start(rule.start),
         }
@@ -233,7 +233,7 @@ def _textbook_rule(given: object) -> Rule:
         raise InputError("The playground runs the textbook optimizers, such as gradfit.GD() or gradfit.Adam().")
     if rule.step_tol:
         raise InputError("The playground runs a set number of steps, so it takes no step_tol.")
-    return rule
+    return rule if isinstance(given, Rule) else replace(rule, epochs=0)  # a name leaves the run's length to the page
 
 
 def _row_order(rule: Rule) -> dict[str, object]:

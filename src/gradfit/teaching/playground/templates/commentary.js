@@ -10,7 +10,7 @@ import { byId, element, hasWord, paragraph, say, setText } from "./words.js";
 
 const TONES = { good: /^arrived/, bad: /^diverging/ };
 
-/** What each piece of advice does, as a function of the page. Null where there is no room left to do it. */
+/** What each piece of advice does, as a function of the page. Undefined where there is no room left to do it. */
 function actionFor(advice, { problem, run, config, orders }) {
   const { recipe } = run;
   const suggested = () => suggestedRate(problem, recipe, config, orders);
@@ -45,7 +45,7 @@ export class Commentary {
     const [name] = /^[a-z]+/.exec(state);
     const tone = Object.keys(TONES).find((key) => TONES[key].test(state)) ?? "fair";
     Object.assign(byId("diagnosis").dataset, { state: name, tone });
-    setText("verdict", say(`verdict.${name}`));
+    setText("outcome", say(`outcome.${name}`));
     const next = this.action ? `advice.${advice}` : `next.${name}`;
     setText("sentence", paragraph([say(`state.${state}`, numbers), hasWord(next) && say(next)]));
     byId("try").hidden = !this.action;

@@ -41,19 +41,27 @@ function classify(run, { loss, lowest, limit, step: arrival }) {
   const narrow = steepest > NARROW * flattest;
   const reshape = problem.scaled === false ? "scale" : recipe.rule === "gd" ? "momentum" : "moreSteps";
   const [excess, halfwayExcess] = [loss, halfway].map((value) => value - run.goal.value);
-  if (stochastic && late.straightness < 0.5) return ["jittering", steady ? "decay" : "largerBatch"];
-  if (late.reversals > 0.7 && excess > 0.98 * halfwayExcess && !(narrow && limit && !tooFast)) {
+  if (stochastic && late.straightness < 0.8) {
+    return ["jittering", narrow && reshape === "scale" ? "scale" : steady ? "decay" : "largerBatch"];
+  }
+  const stableInValley = narrow && limit !== null && !tooFast;
+  if (late.reversals > 0.7 && excess > 0.98 * halfwayExcess && !stableInValley) {
     return ["bouncing", limit === null && steady ? "decay" : "lowerRate"];
   }
   if (!stochastic && Math.max(late.reversals, limit ? early.reversals : 0) > 0.7) {
-    return narrow && !tooFast ? ["zigzaggingValley", reshape] : ["zigzagging", "lowerRate"];
+    return stableInValley ? ["zigzaggingValley", reshape] : ["zigzagging", "lowerRate"];
   }
-  if (late.straightness < 0.8 && run.ms.some(Boolean))
-    return ["swinging", momentumOption(recipe) ? "damp" : "lowerRate"];
+  if (late.straightness < 0.8 && !tooFast && run.ms.some(Boolean)) {
+    return ["swinging", recipe.options[momentumOption(recipe)] > 0 ? "damp" : "lowerRate"];
+  }
+  if (late.straightness < 0.5 || tooFast) return ["bouncing", "lowerRate"];
   if (excess * (excess / halfwayExcess) ** 6 < run.goal.tolerance) return ["descending", "moreSteps"];
+  // An adaptive rule that leaps uphill remembers the huge gradients there, so a higher rate would make it worse.
+  if (limit === null && !stochastic && run.value(1) > run.value(0)) return ["crawlingAfterLeap", "lowerRate"];
   if (run.factor(steps) < 0.05 && !stochastic) return ["crawlingSchedule", "constantRate"];
-  if (limit !== null && recipe.lr > limit / 5)
+  if (limit !== null && recipe.lr > limit / 5) {
     return narrow ? ["crawlingValley", reshape] : ["descending", "moreSteps"];
+  }
   return limit === null && narrow && reshape === "scale" ? ["crawlingValley", "scale"] : ["crawling", "raiseRate"];
 }
 

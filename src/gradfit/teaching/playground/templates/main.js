@@ -39,9 +39,10 @@ class Page {
   /** An address that says nothing of the problem, such as #lang=zh, keeps the rest of the page's first settings. */
   load(fragment) {
     const whole = new URLSearchParams(fragment).has("data");
-    const text = whole ? fragment : `${fragment}&${this.config.settings}`;
-    const first = `lang=${new URLSearchParams(this.config.settings).get("lang")}`;
-    this.settings = readSettings(`${text}&${first}`, this.config);
+    const { settings: first } = this.config;
+    // Where a name comes twice, its first value counts.
+    const fallback = whole ? `lang=${new URLSearchParams(first).get("lang")}` : first;
+    this.settings = readSettings(`${fragment}&${fallback}`, this.config);
     this.rateIsChosen = this.settings.recipe.lr !== null;
     this.refresh(true);
   }
@@ -164,7 +165,13 @@ class Page {
 /** Keeps a notebook's frame as tall as the page, where the notebook lets the page reach it. */
 function fitFrame() {
   document.body.classList.add("framed");
-  const resize = () => frameElement?.style.setProperty("height", `${Math.ceil(document.body.offsetHeight)}px`);
+  let [width, height] = [0, 0];
+  const resize = () => {
+    // At one width it only grows, so that the cells below don't shake as lines wrap during play.
+    height = Math.max(document.body.offsetHeight + 1, innerWidth === width ? height : 0);
+    width = innerWidth;
+    frameElement?.style.setProperty("height", `${height}px`);
+  };
   new ResizeObserver(() => requestAnimationFrame(resize)).observe(document.body);
 }
 

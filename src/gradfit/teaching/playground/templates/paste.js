@@ -96,8 +96,8 @@ function numberColumn(lines, place) {
   const faults = readings.map((values) => values.findIndex(Number.isNaN));
   if (Math.min(...faults) >= 0) throw refusal("pasteNotNumber", Math.max(...faults));
   // 1,234 may be a thousand or about one. Another cell must show which.
-  const doubtful = lines.findIndex(({ cells }) => /[,，]/.test(cells[place]));
-  if (Math.max(...faults) < 0 && doubtful >= 0) throw refusal("pasteAmbiguous", doubtful);
+  const ambiguous = lines.findIndex(({ cells }) => /[,，]/.test(cells[place]));
+  if (Math.max(...faults) < 0 && ambiguous >= 0) throw refusal("pasteAmbiguous", ambiguous);
   const values = readings[faults.indexOf(-1)];
   const extreme = values.findIndex((value) => value && !(Math.abs(Math.log10(Math.abs(value))) < 50));
   if (extreme >= 0) throw refusal("pasteExtreme", extreme);

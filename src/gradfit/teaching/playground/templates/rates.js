@@ -15,7 +15,7 @@ export function rateDecades(run) {
 
 /**
  * Tries round rates. It takes the smallest that arrives with time to spare, whose steps are the easiest to follow,
- * or else the one that gets lowest.
+ * or else the smallest that nearly arrives, or else the one that gets lowest.
  */
 export function suggestedRate(problem, recipe, config, orders) {
   const steps = Math.min(recipe.steps, TRIAL_STEPS);
@@ -26,6 +26,7 @@ export function suggestedRate(problem, recipe, config, orders) {
     .flatMap((decade) => [1, 2, 5].map((digit) => Number(`${digit}e${low + decade}`)))
     .filter((lr) => lr < 0.95 * (blank.stableRate ?? Infinity));
   if (!problem.hasMinimum) return rates.at(blank.stableRate ? -4 : -8);
+  let nearly = null;
   let best = { lr: rates[0], value: Infinity };
   for (const lr of rates) {
     const run = trial(lr, steps);
@@ -35,7 +36,8 @@ export function suggestedRate(problem, recipe, config, orders) {
     const late = [0.6, 0.7, 0.8, 0.9, 1].map((share) => run.value(Math.ceil(share * steps)));
     const { value: goal, tolerance } = run.goal;
     if (late.every((value) => value - goal <= tolerance)) return lr;
+    if (mean(late) - goal <= 1e-3 * (run.value(0) - goal)) nearly ??= lr;
     if (mean(late) < best.value) best = { lr, value: mean(late) };
   }
-  return best.lr;
+  return nearly ?? best.lr;
 }

@@ -17,7 +17,7 @@ const MOST_DOTS = 150;
 export class SurfaceView {
   constructor(page) {
     Object.assign(this, { page, keyHandle: "start", tapHandle: "start", keptWindow: remembering(), refits: 0 });
-    Object.assign(this, { keptHaste: remembering(), pause: null });
+    Object.assign(this, { keptCoarseness: remembering(), pause: null });
     this.chart = new Chart(byId("surface"), () => page.draw());
     enableDragging(this);
   }
@@ -97,7 +97,7 @@ export class SurfaceView {
     const axisName = (axis) => (problem.scaled ? say("scaledAxis", { name: names[axis] }) : names[axis]);
     const labels = problem.size === 1 ? ["x", "f(x)"] : settings.axes.map(axisName);
     const [x, y] = this.window(dragging).map((ends, k) => ({ ends, label: labels[k] }));
-    const coarse = this.keptHaste([problem], () => this.noteChange()) && this.pause !== null;
+    const coarse = this.keptCoarseness([problem], () => this.noteChange()) && this.pause !== null;
     chart.draw(x, y, () => {
       if (problem.size === 1) chart.line(graph(problem, x.ends), { colour: config.colours.surface[0], width: 2.5 });
       else {
@@ -121,13 +121,13 @@ export class SurfaceView {
 
   /** Whether the surface changes again before a pause. It is then painted coarsely, and finely once the pause comes. */
   noteChange() {
-    const hasty = this.pause !== null;
+    const tooSoon = this.pause !== null;
     clearTimeout(this.pause);
     this.pause = setTimeout(() => {
       this.pause = null;
-      if (hasty) this.page.draw();
+      if (tooSoon) this.page.draw();
     }, PAUSE);
-    return hasty;
+    return tooSoon;
   }
 
   /** The penalty's contour through the optimum: an ellipse or a diamond, or a strip if one axis is the intercept. */
@@ -192,6 +192,7 @@ export class SurfaceView {
     if (update > 1) arrows.unshift([inPixels(run.ms), VELOCITY_COLOUR, "velocity"]);
     const longest = Math.max(...arrows.map(([arrow]) => Math.hypot(...arrow)));
     const shown = arrows.filter(([arrow]) => arrow.some(Boolean));
+    const [edge, align] = this.pixelOf()[0] < chart.width / 2 ? [chart.right - 8, "right"] : [chart.left + 8, "left"];
     for (const [place, [arrow, colour, word]] of shown.entries()) {
       chart.arrow(
         from,
@@ -199,11 +200,7 @@ export class SurfaceView {
         colour,
         word === "velocity" ? 4 : 2,
       );
-      chart.text(`→ ${say(word)}`, chart.left + 8, chart.bottom - 12 - 15 * place, {
-        colour,
-        align: "left",
-        halo: true,
-      });
+      chart.text(`→ ${say(word)}`, edge, chart.bottom - 12 - 15 * place, { colour, align, halo: true });
     }
   }
 }

@@ -40,7 +40,6 @@ export function showUpdate(scene, position) {
       say("batchNote", {
         epoch: Math.ceil(step / run.batches),
         rows: listed + (batch.length > ROWS_LISTED ? ", …" : ""),
-        count: batch.length,
       }),
     table && !batch && say("allRowsNote", { count: problem.rows }),
     problem.scaled && say("scaledUpdateNote"),
