@@ -122,10 +122,11 @@ def column_cells(column: Column, name: str) -> Cells:
     if isinstance(column, narwhals.Series) and getattr(getattr(column.to_native(), "dtype", None), "kind", "") == "c":
         column = column.to_numpy()
     if isinstance(column, narwhals.Series):
-        plain = column.dtype.is_float() or column.dtype.is_integer() or column.dtype == narwhals.Boolean
-        if not plain or (not column.dtype.is_float() and column.null_count()):
+        dtype = column.dtype
+        plain = dtype.is_float() or dtype.is_integer() or dtype == narwhals.Boolean
+        if not plain or (not dtype.is_float() and column.null_count()):
             return _through_arrow(column, name)
-        wide = column.dtype in (narwhals.Int128, narwhals.UInt128)
+        wide = dtype in (narwhals.Int128, narwhals.UInt128)
         values = (column.cast(narwhals.Float64) if wide else column).to_numpy()
         if values.dtype == object:
             return _through_arrow(column, name)

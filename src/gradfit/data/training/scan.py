@@ -84,7 +84,8 @@ class Scan:
             self.gaps.update({name: int(np.count_nonzero(np.isnan(numbers[name]))) for name in gapped})
             self.gaps.update({name: rows for name in names if name not in self.kinds})
             levels = self._level_numbers(batch, converter, [name for name in names if name in self.levels], kept)
-            numeric = [name for name in features if name in numbers]
+            # A formula reads its columns one by one, which is faster when they are stored apart.
+            numeric = [] if plan.formula.text else [name for name in features if name in numbers]
             as_given = kept is None and gapped.isdisjoint(numeric) and {*map(self.kinds.get, numeric)} == {"number"}
             matrix = batch.matrix(numeric) if batch.matrix and as_given else None
             self._keep(numbers | levels, numeric, matrix, rows, plan.document_arrays(batch, converter, kept))
@@ -132,14 +133,14 @@ class Scan:
 
     def check_texts(self, names: Iterable[str]) -> None:
         """Raise a conflict for the columns that began with words, and turned out to be mostly numbers or dates."""
-        doubted = []
+        conflicts = []
         for name in names if len(self.sizes) > 1 else ():
             if name not in self.categorical and name not in self.judged:
                 texts, counts = list(self.levels[name].numbers), self.levels[name].counts
                 if kind_of_texts(texts, counts[: len(texts)], Markers(), self.plan.date_format) not in (None, "text"):
-                    doubted.append(name)
-        if doubted:
-            raise TypeConflict(*doubted)
+                    conflicts.append(name)
+        if conflicts:
+            raise TypeConflict(*conflicts)
 
     def column(self, index: int, chunk: Chunk, name: str) -> Array:
         """A stored column. Before its kind was known, it was all missing."""
@@ -267,8 +268,8 @@ class Scan:
                     converter.numbers(batch, name, kind)
             except InputError:
                 others.append(name)
-        if doubted := [name for name in (names[0], *others) if name not in self.judged]:
-            return TypeConflict(*doubted)
+        if conflicts := [name for name in (names[0], *others) if name not in self.judged]:
+            return TypeConflict(*conflicts)
         more = f" Other columns with a cell that can't be read: {listed([*map(shown, others)])}."
         return InputError(f"{error}{more * bool(others)}")
 
@@ -277,10 +278,8 @@ class Scan:
         if name in self.kinds:
             return self.kinds[name]
         cells = batch.columns[name]
-        markers = converter.markers
-        if name != self.plan.target and (name in self.categorical or cells.declared == "text"):
-            markers = markers.explicit()
-        kind = self.judged.get(name) or kind_of(cells, markers, converter.date_format)
+        declared = name != self.plan.target and (name in self.categorical or cells.declared == "text")
+        kind = "text" if declared else self.judged.get(name) or kind_of(cells, converter.markers, converter.date_format)
         if kind is None:
             return None
         if name == self.plan.target and self.plan.numeric_target:

@@ -35,8 +35,8 @@ def scan_with_inference(
     while True:
         try:
             return scan(inferred)
-        except TypeConflict as doubt:
-            names = doubt.args
+        except TypeConflict as conflict:
+            names = conflict.args
         for name, cells in count(names).items():
             inferred[name] = kind_of_texts(list(cells), np.array([*cells.values()]), markers, date_format) or "text"
 
