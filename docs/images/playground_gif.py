@@ -14,7 +14,7 @@ from gradfit.plot.export.replay import palette_of
 sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 from plot.browser import shared_browser
 
-WIDTH, HEIGHT = 1210, 641
+WIDTH, HEIGHT = 1120, 682
 POINTER = np.array([(0, 0), (0, 19), (4.5, 15), (8, 22), (11, 20.5), (7.5, 14), (13, 14)])
 RACE = "data=valley&optimizer=momentum&rule.beta=0.8&lr=0.012&steps=50&curve=excess"
 RACE += "&pin=lr=0.037%26steps=50&pin=optimizer=adam%26lr=0.25%26steps=50"
@@ -24,6 +24,7 @@ frames, durations = [], []
 
 
 def shoot(pointer=None, duration=90):
+    browser.evaluate("document.getElementById('update-card').hidden = true")  # the picture's edge would cut it
     browser.evaluate("new Promise(done => setTimeout(done, 200))")  # until the surface has been painted finely
     frame = Image.open(io.BytesIO(browser.screenshot())).convert("RGB")
     if pointer is not None:
