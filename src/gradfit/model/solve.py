@@ -21,7 +21,7 @@ from gradfit.engine.sources.threads import single_threaded_blas
 from gradfit.engine.textbook.driver import follow
 from gradfit.engine.textbook.messages import CLOSE_GAP
 from gradfit.engine.textbook.reference import Solution
-from gradfit.model.inference.fixed_effects import LeftOut, Levels, without_separated_groups
+from gradfit.model.inference.fixed_effects import LeftOut, Levels, left_out
 from gradfit.model.rates import as_rates
 from gradfit.model.result import Model
 from gradfit.model.training import Training
@@ -44,7 +44,7 @@ def model_and_solution(dataset: Dataset, settings: Settings) -> tuple[Model, Sol
         l1, l2, assumed = term_penalties(dataset, settings.l1, settings.l2)
         if assumed:
             dataset = replace(dataset, notes=dataset.notes + assumed)
-        left = without_separated_groups(build_problem(dataset, settings.loss, settings.intercept), dataset.terms)
+        left = left_out(build_problem(dataset, settings.loss, settings.intercept), dataset.terms)
         problem, start, tuned = _with_choices(left.problem, l1, l2, settings)
         tol, seed, callback, every = settings.tol, settings.seed, settings.listener, settings.log_every
         if settings.optimizer is None:
@@ -84,8 +84,8 @@ def _model(
     constant = _names_at(problem.names, problem.constant[: absorbed.first if absorbed else None].nonzero()[0])
     if constant:
         notes.append(f"{'Constant' if problem.intercept else 'All zero'}, so given coefficient 0: {named(constant)}.")
-    if outcome.aliased:
-        notes.append(f"Aliased with earlier columns, so not estimated: {named(outcome.aliased)}.")
+    if aliased := (*left.aliased, *outcome.aliased):
+        notes.append(f"Aliased with earlier columns, so not estimated: {named(aliased)}.")
     return Model(
         parameters=left.completed(outcome.parameters),
         column_names=dataset.names,
@@ -104,7 +104,7 @@ def _model(
         history=outcome.history,
         optimizer=outcome.rule,
         constant=constant,
-        aliased=outcome.aliased,
+        aliased=aliased,
         escaping=outcome.escaping,
         notes=(*notes, *(tuned.notes if tuned else ())),
         offset=dataset.offset,
