@@ -32,7 +32,7 @@ def in_partitions(frame):
 
 @pytest.mark.parametrize("cut", ["whole", "pieces", "files", "partitions"])
 @pytest.mark.parametrize("case", COLUMNS)
-def test_a_column_is_judged_by_all_its_cells(write, request, case, cut):
+def test_a_column_is_typed_by_all_its_cells(write, request, case, cut):
     cells, expected = COLUMNS[case]
     frame = frame_of(cells)
     data = write(frame.to_csv(index=False))
@@ -120,7 +120,7 @@ def test_spellings_of_a_label_are_one_class(write):
     assert "Taken as one level of 'y'" in table.notes
 
 
-def test_too_many_columns_are_refused_before_any_is_judged(write, monkeypatch):
+def test_too_many_columns_are_refused_before_any_is_typed(write, monkeypatch):
     monkeypatch.delattr(layout.LaidOutTable, "lay_out")
     with pytest.raises(InputError, match="200,001 columns, and the limit"):
         read(write("1," * 200_000 + "1\n"), 1)

@@ -25,6 +25,7 @@ FRAME = pd.DataFrame(
         "claims": RNG.poisson(2, 120),
     }
 )
+FORMULA = "log1p(claims) ~ ns(years, 2):城市 + poly(u, 2) + month(day) + I(城市 == 'c') + offset(u / 9)"
 KINDS = {
     "squared": (X, Y, {"weights": FRAME.years, "robust": True, "holdout": 0.2}),
     "no intercept": (X[:, [0, 0, 1]], Y, {"intercept": False, "names": ["a", "b", "c"]}),
@@ -37,6 +38,8 @@ KINDS = {
     "fractional classes": (X, np.arange(120) % 3 / 2, {"loss": "softmax"}),
     "textbook": (X, Y, {"optimizer": gradfit.GD(epochs=3000, start=np.zeros(4)), "tol": 0}),
     "table": (FRAME, "claims", {"exposure": "years", "missing": "mean", "min_count": 20, "holdout": 0.2}),
+    "formula": (FRAME, FORMULA, {"missing": "mean", "loss": "squared"}),
+    "text": (FRAME, "claims ~ text(城市) | cut(years, 3)", {"l2": 0.1, "loss": "poisson"}),
 }
 
 
@@ -104,14 +107,14 @@ STRANGE = [None, True, 0, -1, 2, 0.5, 1e308, 10**400, float("nan"), "", "x", "au
 
 
 def places(node):
-    for key in node if isinstance(node, dict) else range(min(len(node), 3)):
+    for key in node if isinstance(node, dict) else range(min(len(node), 4)):
         yield node, key
         if isinstance(node[key], dict | list):
             yield from places(node[key])
 
 
 @pytest.mark.filterwarnings("ignore::gradfit.DataWarning")
-@pytest.mark.parametrize("kind", ["table", "softmax", "huber", "textbook"])
+@pytest.mark.parametrize("kind", ["table", "formula", "text", "softmax", "huber", "textbook"])
 def test_any_damage_is_refused_or_leaves_a_working_model(kind, tmp_path):
     path, rng, refused = tmp_path / "model.json", random.Random(0), 0
     saved(kind, path)

@@ -21,8 +21,8 @@ from gradfit.data.readers.input import Input
 from gradfit.data.readers.names import MAX_COLUMNS
 from gradfit.data.readers.paths import file_names, is_frame
 from gradfit.data.terms.apply import Target
+from gradfit.data.terms.encoding import offset_of
 from gradfit.data.terms.factors import Categorical
-from gradfit.data.terms.features import offset_of
 from gradfit.data.terms.term import Term
 from gradfit.data.types.numerals import Markers
 from gradfit.engine.arrays import Array

@@ -58,6 +58,8 @@ def test_terms_and_their_names(terms, names):
         ("I(a > 0 & b <= 5 | g != 'P')", lambda f: (f.a > 0) & (f.b <= 5) | (f.g != "p")),
         ("np.log(pmin(b, 3))", lambda f: np.log(np.minimum(f.b, 3))),
         ("cos(2 * pi * b)", lambda f: np.cos(2 * np.pi * f.b)),
+        ("scale(log(b, 3))", lambda f: (np.log(f.b) - np.log(f.b).mean()) / np.log(f.b).std()),
+        ("log(b, base=2)", lambda f: np.log2(f.b)),
         ("I(c == '1')", lambda f: f.c == 1),
     ],
 )
@@ -83,6 +85,11 @@ def test_parts_of_a_date_are_categories_in_the_calendars_order():
     assert table.column("weekday(when)=Sun") == (moments.day_name() == "Sunday").tolist()
     assert [term.reference for term in table.terms[:2]] == ["month(when)=1", "weekday(when)=Mon"]
     assert read(frame, "y ~ I(when >= '1970-02-01')").X[:, 0].tolist() == (moments >= "1970-02-01").tolist()
+
+
+def test_zero_padded_digits_are_numbers_where_a_term_computes_with_them(tmp_path):
+    (tmp_path / "rows.csv").write_text("hour,y\n" + "".join(f"{row % 24:02},{row}\n" for row in range(48)))
+    assert read(tmp_path / "rows.csv", "y ~ I(hour / 2)").X[:, 0].tolist() == [row % 24 / 2 for row in range(48)]
 
 
 def test_bins_are_open_at_both_ends():
@@ -120,6 +127,7 @@ def test_the_target_may_come_beside_the_frame():
         ("y ~ 2 * a", "a number is no term"),
         ("y ~ a > 0", r"write I\(a > 0\)"),
         ("y ~ y + a", "target can't be among"),
+        ("y ~ a - offset(b)", "can only be added"),
         ("~ a", "no target"),
         ("cbind(a, b) ~ c", "trials="),
         ("y ~ poly(c, 3)", r"at 'poly\(c, 3\)'.*3 different values"),
@@ -174,6 +182,10 @@ def test_a_product_of_large_categories_has_only_the_cells_that_occur():
         frame, gradfit.data.Roles("y ~ C(g):C(h)", l2=1.0), gradfit.data.ReadOptions()
     ) as rows:
         assert rows.source.columns == len(frame.drop_duplicates()) and rows.source.entries == 4000
+
+
+def test_ids_too_long_for_a_float_are_absorbed_as_they_are_spelled():
+    assert read(FRAME.assign(c=FRAME.c + 2**60), "y ~ a | c").names[1:] == tuple(f"c={2**60 + at}" for at in range(3))
 
 
 def test_clusters_travel_with_the_rows_and_are_no_features():

@@ -92,3 +92,23 @@ def test_a_penalty_can_be_given_by_term():
     assert gradfit.fit(FRAME, "y ~ x + C(plan) + zone", l2=model.l2).coef == pytest.approx(model.coef)
     with pytest.raises(InputError, match=r"names 'plans', but the terms.*'C\(plan\)'"):
         gradfit.fit(FRAME, "y ~ x + C(plan)", l2={"plans": 1.0})
+
+
+@pytest.mark.parametrize("formula", ["y ~ schooling + sex + x + person", "y ~ schooling + sex + x | person"])
+def test_what_is_constant_within_a_category_is_the_aliased_column(formula):
+    person = np.arange(200) // 10
+    frame = FRAME.assign(
+        person=[f"p{each}" for each in person], schooling=8.0 + person % 7, sex=np.where(person % 3, "f", "m")
+    )
+    assert set(gradfit.fit(frame, formula).aliased) - {f"person=p{each}" for each in range(20) if "|" in formula} == {
+        "schooling",
+        "sex=m",
+    }
+
+
+def test_a_strength_is_chosen_for_some_terms_alone_and_never_for_absorbed_ones():
+    model = gradfit.fit(FRAME, "y ~ x + zone + plan", l2={"zone": "auto", "x": 0.01})
+    assert model.l2[0] == 0.01 and (model.l2[1:5] > 0).all() and not model.l2[5:].any()
+    for l2 in (0.5, "auto"):
+        model = gradfit.fit(FRAME, "y ~ x | plan", l2=l2)
+        assert (FRAME.y - model.predict(FRAME)).groupby(FRAME.plan).mean().tolist() == pytest.approx([0] * 3, abs=1e-5)

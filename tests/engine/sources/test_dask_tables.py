@@ -57,6 +57,15 @@ def assert_same(model, expected):
 @pytest.mark.parametrize(
     ("where", "options"),
     [
+        (
+            "cluster",
+            {
+                "target": "amount ~ ns(size, 3) * town + poly(hours, 2) + text(code) | grade",
+                "l2": 0.01,
+                "holdout": 0.2,
+                "groups": "day",
+            },
+        ),
         ("cluster", {"target": "amount", "missing": "mean", "weights": "hours", "min_count": 5, "holdout": 0.2}),
         ("threads", {"target": "verdict", "l2": 0.1, "categorical": "hours"}),
         ("threads", {"target": "hours", "features": ["town", "size"], "loss": "poisson", "intercept": False}),

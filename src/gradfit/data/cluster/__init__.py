@@ -8,6 +8,7 @@ from typing import Any
 
 from gradfit.data import ReadOptions, Roles, is_table
 from gradfit.data.cluster.predictions import predict_lazily
+from gradfit.data.inputs.extras import EXTRA_OPTIONS, with_extras
 from gradfit.data.inputs.holdout import with_held_out
 from gradfit.data.readers.paths import is_frame
 from gradfit.data.training.split import check_holdout
@@ -65,6 +66,7 @@ def cluster_dataset(
                 raise InputError(f"{name} is for files and data frames, but the data is an array.")
         read = partial(array_dataset, workers)
         dataset = read(data, roles.target, roles.weights, roles.offset, roles.exposure, names)
+        dataset = with_extras(dataset, {name: getattr(roles, name) for name in (*EXTRA_OPTIONS, "exposure")})
         return with_held_out(dataset, loss, holdout, test, seed, read)
     if names is not None:
         raise InputError("names is for arrays. A table's columns have their own.")

@@ -11,7 +11,7 @@ import numpy as np
 
 from gradfit.data.readers.names import series_name
 from gradfit.data.readers.row_index import require_same_order
-from gradfit.data.terms.features import offset_of
+from gradfit.data.terms.encoding import offset_of
 from gradfit.data.types.spellings import alike, class_order, typed_labels
 from gradfit.engine.arrays import Array
 from gradfit.engine.blocks.block import Block, csr

@@ -16,6 +16,7 @@ MAX_DEGREE, MAX_KNOTS = 30, 1000
 # Each function's options after its column, in their order.
 BUILDERS = {
     "C": ("reference",),
+    "scale": (),
     "poly": ("degree", "raw"),
     "ns": ("df", "knots", "boundary"),
     "bs": ("df", "knots", "degree", "boundary"),
@@ -67,7 +68,8 @@ def checked_options(
     known = BUILDERS[function]
     given = dict(zip(known, unnamed, strict=False)) | {_R_NAMES.get(key, key): value for key, value in named.items()}
     if len(given) < len(unnamed) + len(named) or not given.keys() <= set(known):
-        raise InputError(f"{function}() takes a column, and then each of these at most once: {', '.join(known)}")
+        more = f", and then each of these at most once: {', '.join(known)}" if known else " and nothing else"
+        raise InputError(f"{function}() takes a column{more}")
     options = tuple(sorted((key, _checked(key, value)) for key, value in given.items()))
     call = Call("", function, expression, options)
     if function == "text" and bare_column(expression) is None:

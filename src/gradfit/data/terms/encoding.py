@@ -164,7 +164,7 @@ class Encoding:
             slots = {each: each.slots(columns) for term in self._sparse_terms for each in term.categories}
             offsets = [evaluate(offset.expression, columns) for offset in self.offsets]
             offset = np.sum(offsets, axis=0) if offsets else None
-            return Design(self._dense(columns), self._sparse(columns, slots, new_rows), offset, slots)
+            return Design(self._dense(columns, new_rows), self._sparse(columns, slots, new_rows), offset, slots)
 
     def extended(self, parameters: Array) -> Array:
         """Rows of [intercept, *coef], with the coefficients of the spare columns after them."""
@@ -204,10 +204,11 @@ class Encoding:
     def dense_width(self) -> int:
         return self.places[self._sparse_terms[0]].start if self._sparse_terms else self.width
 
-    def _dense(self, columns: Columns) -> Array:
+    def _dense(self, columns: Columns, new_rows: bool) -> Array:
         if self.plain_columns is not None:
             return columns.matrix(self.plain_columns)
-        dense = np.empty((columns.rows, self.dense_width))
+        # Training goes through the rows many times. New rows are scored once, and are quicker to fill by column.
+        dense = np.empty((columns.rows, self.dense_width), order="F" if new_rows else "C")
         for term, place in self.places.items():
             if term.is_dense:
                 dense[:, place] = term.values(columns)
@@ -227,12 +228,11 @@ class Encoding:
             values = np.ones(table.shape) if any(term.numbers for term in terms) else None
             for term, low, high in zip(terms, ends, ends[1:], strict=False):
                 cells = term.positions([slots[each] for each in term.categories], new_rows)
-                starts = self.places[term].start - first + cells * np.int32(high - low)
+                starts = cells * np.int32(high - low) + np.int32(self.places[term].start - first)
                 if term in spare:
                     starts[cells >= term.width // (high - low)] += spare[term].start - self.places[term].stop
-                table[:, low:high] = np.where(
-                    cells[:, None] < 0, -1, starts[:, None] + np.arange(high - low, dtype="i4")
-                )
+                for at in range(high - low):
+                    table[:, low + at] = np.where(cells < 0, cells, starts + np.int32(at))
                 if values is not None and term.numbers:
                     values[:, low:high] = term.values(columns)
             parts.append(_compressed(table, values, width))
@@ -240,6 +240,14 @@ class Encoding:
         if len(parts) > 1:
             whole.sort_indices()
         return whole
+
+
+def offset_of(offset: Array | None, exposure: Array | None) -> Array | None:
+    """The offset plus the log of the exposure. No exposure gives minus infinity, and so a mean of zero."""
+    if exposure is None:
+        return offset
+    with np.errstate(divide="ignore"):
+        return np.log(exposure) + (0 if offset is None else offset)
 
 
 def _compressed(table: Array, values: Array | None, width: int) -> SparseMatrix:

@@ -190,8 +190,8 @@ class Lookup:
         self._order = keys.argsort(kind="stable").astype(np.int32)
         self._keys, self._table = keys[self._order], None
         if whole := whole_numbers(keys, max(1 << 16, min(32 * len(keys), _MOST_TABULATED))):
-            self._table = np.full(len(whole[0]), -1, np.int32)
-            self._table[whole[1]] = np.arange(len(keys))
+            self._table = np.full(len(whole[0]) + 2, -1, np.int32)  # with a place at each end for all that lies beyond
+            self._table[whole[1] + 1] = np.arange(len(keys))
 
     def positions(self, wanted: Array, otherwise: int) -> Array:
         if not len(self._keys):
@@ -199,11 +199,12 @@ class Lookup:
         if self._table is None:
             at = self._keys.searchsorted(wanted).clip(max=len(self._keys) - 1)
             return np.where(self._keys[at] == wanted, self._order[at], otherwise)
-        distance = wanted - self._keys[0]
         with np.errstate(invalid="ignore"):
-            at = distance.astype(np.intp, copy=False).clip(0, len(self._table) - 1)
-        found = self._table.take(at)
-        found[(found < 0) | (at != distance)] = otherwise
+            at = wanted.astype(np.intp)
+        fractional = at != wanted
+        at -= int(self._keys[0]) - 1
+        found = self._table.take(at, mode="clip")
+        found[fractional | (found < 0)] = otherwise
         return found
 
 

@@ -55,7 +55,7 @@ _UNQUOTED = re.compile(r"""(`[^`]*`|"[^"]*"|'[^']*')|[^`"']+""")
 _NARROW = str.maketrans("～（）［］，：＋－−＊／＾＝｜＜＞", "~()[],:+--*/^=|<>")  # as a Chinese keyboard types them
 _WORDS = {"TRUE": True, "True": True, "T": True, "FALSE": False, "False": False, "F": False}
 _NUMBERS = {"Inf": math.inf, "inf": math.inf, "pi": math.pi}
-_SYNONYMS = {"factor": "C", "as.factor": "C", "minimum": "pmin", "maximum": "pmax"}
+_SYNONYMS = {"factor": "C", "as.factor": "C", "minimum": "pmin", "maximum": "pmax", "power": "^"}
 
 Product: TypeAlias = tuple[Call, ...]
 _Terms: TypeAlias = dict[frozenset[Call], None]  # an ordered set
@@ -151,6 +151,7 @@ class _Reader:
     def formula(self) -> Formula:
         left, right = _tree(self._text).children
         response = None if left is None else self._response(left)
+        self._dot = [name for name in self._dot if name not in self._named]
         absorbed: _Terms = {}
         if right.data == "either":
             right, _, after, *more = right.children
@@ -235,8 +236,11 @@ class _Reader:
             elif adding:
                 terms |= self._terms(node)
             else:
+                offsets = len(self._offsets)
                 for term in self._terms(node):
                     terms.pop(term, None)
+                if len(self._offsets) > offsets:
+                    raise self._fault(node, "an offset can only be added. To subtract a column, write offset(-x)")
         return terms
 
     def _power(self, node: Any) -> _Terms:
@@ -369,6 +373,9 @@ class _Reader:
         function = self._function(node)
         if function == "I":
             return self._arithmetic(self._arguments(node, 1)[0])
+        if function == "log" and len(arguments := node.children[1].children) == 2:
+            base = arguments[1].children[1] if arguments[1].data == "keyword" else arguments[1]
+            return ("/", ("log", self._arithmetic(arguments[0])), ("log", self._arithmetic(base)))
         if function in OPERATIONS:
             return (function, *map(self._arithmetic, self._arguments(node, OPERATIONS[function].arity)))
         if function in (*BUILDERS, "offset"):

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations, product
 from typing import Literal, TypeAlias
 
@@ -99,14 +99,14 @@ class Term:
     def positions(self, slots: Sequence[Array], new_rows: bool) -> Array:
         """Each row's place among the cells and then, for new rows, among the spare cells. −1 stands for none."""
         if not new_rows:
-            return self._own.positions(cell_keys(self.categories, slots), -1)
+            return self._find_own(cell_keys(self.categories, slots))
         slots = [
             found
             if (stand_in := self.stand_in(category)) is None
             else np.where(found < category.count, found, stand_in)
             for category, found in zip(self.categories, slots, strict=True)
         ]
-        return self._with_spare.positions(cell_keys(self.categories, slots), -1)
+        return self._find_any(cell_keys(self.categories, slots))
 
     def stand_in(self, category: Categorical) -> int | None:
         """The slot that this category's unseen levels take in this term, if they take one."""
@@ -136,14 +136,23 @@ class Term:
         return np.concatenate([self.cells, self.spare.keys]), np.concatenate([own, self.spare.means(own)], axis=1)
 
     @cached_property
-    def _own(self) -> Lookup:
+    def _find_own(self) -> Callable[[Array], Array]:
         assert self.cells is not None
-        return Lookup(self.cells)
+        return self._finder(self.cells)
 
     @cached_property
-    def _with_spare(self) -> Lookup:
+    def _find_any(self) -> Callable[[Array], Array]:
         assert self.cells is not None
-        return Lookup(np.concatenate([self.cells, self.spare.keys]))
+        return self._finder(np.concatenate([self.cells, self.spare.keys]))
+
+    def _finder(self, keys: Array) -> Callable[[Array], Array]:
+        """From keys to their places among these. Unless few of the possible keys occur, a table has them all."""
+        possible = math.prod(category.count + 1 for category in self.categories)
+        if possible > max(1 << 16, 16 * len(keys)):
+            return partial(Lookup(keys).positions, otherwise=-1)
+        table = np.full(possible, -1, np.int32)
+        table[keys] = np.arange(len(keys))
+        return table.take
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,7 +175,7 @@ class SpareCells:
 
 def cell_keys(categories: Sequence[Categorical], slots: Sequence[Array]) -> Array:
     """The slots as the digits of one number. A category's digit runs up to its count, which marks an unseen level."""
-    keys = slots[0].astype(np.int64)
+    keys = slots[0].astype(np.int64) if len(slots) > 1 else slots[0]
     for category, digit in zip(categories[1:], slots[1:], strict=True):
         keys *= category.count + 1
         keys += digit
@@ -176,4 +185,4 @@ def cell_keys(categories: Sequence[Categorical], slots: Sequence[Array]) -> Arra
 def _part_name(factor: Factor, place: int) -> str:
     if isinstance(factor, Category | Codes):
         return f"{factor.name}={factor.label(place)}"
-    return factor.name if isinstance(factor, Number) else f"{factor.name}[{place + 1}]"
+    return factor.name if isinstance(factor, Text) or factor.width == 1 else f"{factor.name}[{place + 1}]"

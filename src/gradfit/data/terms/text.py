@@ -16,7 +16,6 @@ from gradfit.data.types.numerals import Markers
 from gradfit.engine.arrays import Array, SparseMatrix
 from gradfit.engine.blocks.block import csr
 
-SPACE, ALONE = 32, 1 << 31  # what every separator is folded to, and the flag on a character that is a word by itself
 _UNSPACED = (
     (0x0E00, 0x109F),  # Thai, Lao, Tibetan and Burmese
     (0x1780, 0x17FF),  # Khmer
@@ -46,15 +45,17 @@ class Documents(NamedTuple):
     @classmethod
     def of(cls, cells: Cells, markers: Markers) -> Documents:
         texts, codes = cells.distinct()
-        return cls.counted(["" if len(text) < 40 and text in markers else text for text in texts], codes)
+        longest = 2 + max(map(len, markers.spellings))  # with a space on each side
+        return cls.counted(["" if len(text) <= longest and text in markers else text for text in texts], codes)
 
     @classmethod
     def counted(cls, texts: Sequence[str], codes: Array) -> Documents:
         from gradfit.data.terms.text_kernels import count_phrases
 
-        texts = [unicodedata.normalize("NFC", text) for text in texts]
+        if not unicodedata.is_normalized("NFC", whole := "".join(texts)):
+            whole = "".join(texts := [unicodedata.normalize("NFC", text) for text in texts])
         stops = np.fromiter(map(len, texts), np.int64, len(texts)).cumsum()
-        characters = _folded(np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), np.uint32))
+        characters = _folded(np.frombuffer(whole.encode("utf-32-le", "surrogatepass"), np.uint32))
         ends, most = np.zeros(len(texts) + 1, np.int64), 2 * len(characters)
         phrases, counts = np.empty(most, np.int32), np.empty(most, np.uint16)
         room, found = 1 << max(8, (len(characters) // 8).bit_length()), -1
@@ -82,8 +83,11 @@ class Documents(NamedTuple):
         return found
 
     def spelled(self, phrases: Array) -> list[str]:
-        text = (self.characters & np.uint32(ALONE - 1)).tobytes().decode("utf-32-le")
-        return [" ".join(text[start:stop].split()) for start, stop in zip(*self.spans[phrases].T.tolist(), strict=True)]
+        from gradfit.data.terms.text_kernels import spell
+
+        spans = self.spans[phrases]
+        lines = np.empty(int((spans[:, 1] - spans[:, 0]).sum()) + len(spans), np.uint32)
+        return lines[: spell(self.characters, spans, lines)].tobytes().decode("utf-32-le").split("\n")[:-1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,6 +155,8 @@ def _folded(characters: Array) -> Array:
 
 def _fold(character: str) -> int:
     """Lower case and narrow. Letters, digits and accents make words, and a symbol such as $ or an emoji is one."""
+    from gradfit.data.terms.text_kernels import ALONE, SPACE
+
     if len(narrow := unicodedata.normalize("NFKC", character)) == 1:
         character = narrow
     character = character.lower()[0]

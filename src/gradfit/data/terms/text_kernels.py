@@ -7,7 +7,8 @@ import numpy as np
 from gradfit.engine.arrays import Array
 from gradfit.engine.blocks.jit import helper, kernel
 
-_SPACE, _ALONE = 32, 1 << 31
+SPACE, ALONE = 32, 1 << 31  # what every separator is folded to, and the flag on a character that is a word by itself
+_NEW_LINE = 10
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, as in Fibonacci hashing
 _HALF = np.uint64(32)
 
@@ -38,12 +39,12 @@ def count_phrases(
     for document in range(len(stops)):
         stop, previous, previous_start, previous_stop = stops[document], _ODD, -1, -1
         while at < stop:
-            if characters[at] == _SPACE:
+            if characters[at] == SPACE:
                 at += 1
                 continue
             start, word = at, _mixed(_ODD, characters[at])
             at += 1
-            while characters[start] < _ALONE and at < stop and characters[at] < _ALONE and characters[at] != _SPACE:
+            while characters[start] < ALONE and at < stop and characters[at] < ALONE and characters[at] != SPACE:
                 word = _mixed(word, characters[at])
                 at += 1
             for pair in range(1 + (previous_start >= 0)):
@@ -67,6 +68,20 @@ def count_phrases(
             previous, previous_start, previous_stop = word, start, at
         ends[document + 1] = size
     return found
+
+
+@kernel
+def spell(characters: Array, spans: Array, lines: Array) -> int:
+    """Writes a line for each span, with one space for each run of them. Gives the number of characters written."""
+    size = 0
+    for phrase in range(len(spans)):
+        for at in range(spans[phrase, 0], spans[phrase, 1]):
+            if characters[at] != SPACE or characters[at - 1] != SPACE:
+                lines[size] = characters[at] & (ALONE - 1)
+                size += 1
+        lines[size] = _NEW_LINE
+        size += 1
+    return size
 
 
 @kernel

@@ -1,6 +1,7 @@
-"""Learning polynomials and splines. Their columns are those of R's poly, ns and bs."""
+"""Learning polynomials and splines. Their columns are those of R's scale, poly, ns and bs."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from gradfit.data.terms.factors import Polynomial, Spline
 from gradfit.data.training.rows import Parts, StoredRows
 from gradfit.data.training.statistics import number_counts, quantiles, spans
 from gradfit.engine.arrays import Array
-from gradfit.output.wording import counted
 
 
 def polynomial(call: Call, parts: Parts) -> Polynomial | Spline:
@@ -20,7 +20,8 @@ def polynomial(call: Call, parts: Parts) -> Polynomial | Spline:
         return Spline(call.name, call.expression, np.zeros(1), np.stack([powers, powers]))
     distinct = len(number_counts(parts, call.expression, degree, weighted=False).values)
     if distinct <= degree:
-        raise call.fault(f"the rows have {counted(distinct, 'different value')}, so the degree must be below that")
+        reason = f"the rows have {distinct} different values, so the degree must be below that"
+        raise call.fault(reason if distinct > 1 else "it has the same value in every row")
     # The Stieltjes procedure: each pass finds the next polynomial's norm and centre.
     found, centres, norms = Polynomial(call.name, call.expression, (), (1.0,)), list[float](), list[float]()
     for _ in range(degree + 1):
@@ -32,6 +33,13 @@ def polynomial(call: Call, parts: Parts) -> Polynomial | Spline:
         centres.append(origin + moment / squares)
         found = Polynomial(call.name, call.expression, tuple(centres), (*norms, 1.0))
     return Polynomial(call.name, call.expression, tuple(centres[:-1]), tuple(norms))
+
+
+def standardised(call: Call, parts: Parts) -> Polynomial:
+    """The polynomial of degree 1, with a standard deviation of 1 and not a norm of 1."""
+    line = polynomial(call, parts)
+    assert isinstance(line, Polynomial)
+    return replace(line, norms=(1.0, line.norms[1] * line.norms[0] / math.sqrt(line.norms[0] ** 2 - 1)))
 
 
 def _moments(rows: StoredRows, found: Polynomial, origin: float) -> tuple[float, float]:

@@ -71,7 +71,7 @@ class _InGroups:
 
 def scan_test(scan: Scan, encoding: Encoding, test: Any, options: ReadOptions) -> None:
     """Add the test rows to a scan. They have no say in the columns' kinds."""
-    scan.judged = dict(scan.kinds)
+    scan.inferred = dict(scan.kinds)
     paired = isinstance(test, tuple) and len(test) == 2 and is_frame(test[0])
     data, arrays = (test[0], {"target": test[1]}) if paired else (test, {})
     if unmatched := scan.plan.arrays.keys() - {*arrays, *GROUPINGS, "time"}:

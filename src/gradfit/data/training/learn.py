@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from gradfit.data.terms.calls import Call
-from gradfit.data.terms.encoding import Encoding, Variable
+from gradfit.data.terms.encoding import Encoding, Variable, offset_of
 from gradfit.data.terms.expressions import (
     CALENDAR,
     Expression,
@@ -24,7 +24,6 @@ from gradfit.data.terms.expressions import (
     parts_of,
 )
 from gradfit.data.terms.factors import MISSING_LEVEL, Categorical, Category, Codes, Number
-from gradfit.data.terms.features import offset_of
 from gradfit.data.terms.penalties import is_penalised
 from gradfit.data.terms.term import Factor, Term
 from gradfit.data.terms.text import is_unspaced
@@ -121,6 +120,7 @@ class _Learner:
         self._account_for_rows()
         self._fills = {name: self._mean(name) for name in self._counts.sums}
         self._parts = parts.changed(fills=self._fills) if self._fills else parts
+        self._absorbed: dict[Call, Any] = {}
         self._categories = CategoryLearner(scan, self._parts, self._counts.levels, self._notes)
 
     def learn(self, date_orders: dict[str, Any]) -> Learned:
@@ -131,12 +131,13 @@ class _Learner:
         offsets = tuple(Number(call.name, call.expression) for call in formula.offsets)
         factors = [*(factor for term in terms for factor in term.factors), *offsets]
         names = dict.fromkeys(name for factor in factors for name in columns_of(factor.expression))
-        variables = self._variables(list(names), date_orders, spanned=bool(formula.text))
+        drawn = {name for term in terms if not term.absorbed for name in term.columns} if formula.text else set()
+        variables = self._variables(list(names), date_orders, spanned=drawn)
         encoding = replace(plan.bare_encoding, variables=variables, terms=tuple(terms), offsets=offsets)
         self._describe(encoding)
         labels, target = self._target()
         if "target" not in plan.arrays:
-            own = self._variables(list(columns_of(target.expression)), date_orders, spanned=False)
+            own = self._variables(list(columns_of(target.expression)), date_orders, spanned=set())
             encoding = replace(encoding, target=Number(target.name, target.expression), target_variables=own)
         return Learned(plan, encoding, target, labels, self._extras(variables), self._counts.held, tuple(self._notes))
 
@@ -218,7 +219,7 @@ class _Learner:
             [term for term in terms if all(_is_usable(call, left_out) for call in term)]
             for terms in (formula.terms, formula.absorbed)
         )
-        hidden = {call: self._factor(call, None) for call in dict.fromkeys(sum(absorbed, ()))}
+        hidden = self._absorbed = {call: self._factor(call, None) for call in dict.fromkeys(sum(absorbed, ()))}
         factors = {
             call: hidden[call] if call in hidden and not roles.min_count else self._factor(call, roles.min_count)
             for call in dict.fromkeys(call for term in visible for call in term)
@@ -255,6 +256,8 @@ class _Learner:
             return vocabulary(call, self._parts, self._counts.used, self._budget)
         if bare_column(call.expression) is None:
             call = replace(call, expression=_with_clock_times(call.expression, self._scan))
+        if call.function == "scale":
+            return curves.standardised(call, self._parts)
         if call.function == "poly":
             return curves.polynomial(call, self._parts)
         if call.function in ("ns", "bs"):
@@ -278,10 +281,10 @@ class _Learner:
             )
         return found
 
-    def _variables(self, names: list[str], date_orders: dict[str, Any], spanned: bool) -> tuple[Variable, ...]:
-        scan = self._scan
+    def _variables(self, names: list[str], date_orders: dict[str, Any], spanned: set[str]) -> tuple[Variable, ...]:
+        scan, styles = self._scan, self._scan.styles
         kinds = {name: scan.kinds.get(name, "text") for name in names}
-        numeric = [name for name in names if kinds[name] != "text"] if spanned else []
+        numeric = [name for name in names if kinds[name] != "text" and name in spanned]
         ranges = (
             dict(zip(numeric, spans(self._parts, [*map(column, numeric)]).tolist(), strict=True)) if numeric else {}
         )
@@ -291,7 +294,7 @@ class _Learner:
                 kind,
                 self._fills.get(name),
                 date_orders.get(name),
-                scan.styles.get(name),
+                styles.get(name),
                 (ranges[name][0], ranges[name][1]) if name in ranges else None,
             )
             for name, kind in kinds.items()
@@ -304,7 +307,8 @@ class _Learner:
         for kind, unit in _UNITS.items():
             if names := [shown(name) for name in plain if kinds[name] == kind]:
                 notes.append(f"Counted in {unit}: {listed(names)}.")
-        if ids := [shown(name) for name in plain if kinds[name] == "number" and _ID.search(name)]:
+        unremarked = [name for name in plain if kinds[name] == "number" and name not in self._scan.findings.codes]
+        if ids := [shown(name) for name in unremarked if _ID.search(name)]:
             remedy = "C(...)" if encoding.formula else f"{option('exclude')} or {option('categorical')}"
             notes.append(f"Fitted as numbers, though named like ids: {listed(ids)}. For codes, use {remedy}.")
         if filled := [f"{shown(name)} in {rows:,}" for name in encoding.fills if (rows := self._counts.filled[name])]:
@@ -342,10 +346,8 @@ class _Learner:
             names["exposure"] = plan.exposure
         if plan.formula.text and len(variables) == 1 and variables[0].kind != "text":
             names["x"] = variables[0].name  # for drawing the rows beside the fitted curve
-        return {
-            key: self._factor(Call(name, "C" if key in GROUPINGS else "value", column(name)), None)
-            for key, name in names.items()
-        }
+        calls = {key: Call(name, "C" if key in GROUPINGS else "value", column(name)) for key, name in names.items()}
+        return {key: self._absorbed.get(call) or self._factor(call, None) for key, call in calls.items()}
 
 
 def check_kinds(scan: Scan) -> None:

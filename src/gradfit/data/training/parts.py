@@ -25,9 +25,9 @@ from gradfit.output.wording import shown
 
 @dataclass(frozen=True)
 class Agreement:
-    """Each column's kind, the kinds that were judged on the whole column, and the orders that dates allow."""
+    """Each column's kind, the kinds that were inferred from the whole column, and the orders that dates allow."""
 
-    judged: dict[str, Kind]
+    inferred: dict[str, Kind]
     kinds: dict[str, Kind] = field(default_factory=dict)
     categorical: frozenset[str] = frozenset()
     orders: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -39,12 +39,12 @@ class Agreement:
             name: tuple(order for order in own if order in later.orders.get(name, own)) or own
             for name, own in self.orders.items()
         }
-        return Agreement(self.judged, kinds, self.categorical | later.categorical, orders)
+        return Agreement(self.inferred, kinds, self.categorical | later.categorical, orders)
 
 
 class PartScan(Scan):
     def __init__(self, plan: Plan, agreed: Agreement) -> None:
-        super().__init__(plan, Store(None), Budget(None), agreed.judged)
+        super().__init__(plan, Store(None), Budget(None), agreed.inferred)
         self.kinds |= agreed.kinds
         self.categorical |= agreed.categorical
         self.orders = {name: orders[0] for name, orders in agreed.orders.items() if len(orders) == 1}
@@ -66,7 +66,7 @@ class PartScan(Scan):
                         orders[name] = dates.possible_orders(texts)
             if self.kinds.keys() >= set(self.plan.columns):
                 break
-        return Agreement(self.judged, self.kinds, frozenset(self.categorical), orders)
+        return Agreement(self.inferred, self.kinds, frozenset(self.categorical), orders)
 
     def read(self, source: Input, converter: Converter, features: Sequence[str]) -> None:
         converter.orders |= self.orders

@@ -12,7 +12,7 @@ from gradfit.data.readers.input import Heading, Input
 from gradfit.data.readers.names import Finder, series_name, split_names
 from gradfit.data.terms.calls import Call
 from gradfit.data.terms.encoding import Encoding
-from gradfit.data.terms.expressions import bare_column, columns_of
+from gradfit.data.terms.expressions import bare_column, columns_of, parts_of
 from gradfit.data.terms.formula import Formula, has_tilde, names_in, parse_formula
 from gradfit.data.terms.text import Documents
 from gradfit.data.types.cells import Batch, Request
@@ -81,6 +81,19 @@ class Plan:
         calls = [*filter(None, [self.response]), *self.formula.offsets, *sum(self.formula.absorbed, ())]
         computed = (name for call in calls for name in columns_of(call.expression))
         return tuple(dict.fromkeys((self.target, *self.amounts, *self.extras.values(), *computed)))
+
+    @cached_property
+    def quantities(self) -> frozenset[str]:
+        """The columns that a formula computes with."""
+        calls = [*self.formula.calls, *filter(None, [self.response])] if self.formula.text else []
+        computing = [
+            call
+            for call in calls
+            if call.function not in ("value", "C", "text")
+            or not bare_column(call.expression)
+            or call in self.formula.offsets
+        ]
+        return frozenset(part[1] for call in computing for part in parts_of(call.expression) if part[0] == "column")
 
     def converter(self, source: Input) -> Converter:
         return Converter(Markers(self.na), self.date_format, source.whole_column)
@@ -265,8 +278,13 @@ def _grouping_columns(source: Input, formula: Formula, calls: list[Call], single
     if source.files or not (hidden := sorted(names - visible)):
         return names
     # A frame's integers have one spelling each, and a million of them are far quicker to group as numbers.
-    cells = next(source.batches(hidden, Request({}, values=1))).columns
-    return names - {name for name in hidden if (held := cells[name].numbers) is not None and held.dtype.kind in "iu"}
+    cells = next(source.batches(hidden, Request({}, values=100))).columns
+    return names - {name for name in hidden if _are_small_integers(cells[name].numbers)}
+
+
+def _are_small_integers(values: Array | None) -> bool:
+    """Hashes are too long to be held as floats, and their first rows show it."""
+    return values is not None and values.dtype.kind in "iu" and bool((abs(values) < 2**50).all())
 
 
 def _references(roles: Roles, formula: Formula, finder: Finder) -> dict[str, str]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from gradfit.data.terms.expressions import Columns, bare_column, undefined
 from gradfit.data.terms.text import Documents
-from gradfit.data.training.scan import Scan
+from gradfit.data.training.scan import MATRIX, Scan, joined
 from gradfit.data.training.split import Split
 from gradfit.engine.arrays import Array
 from gradfit.engine.sources.base import add
@@ -34,7 +34,10 @@ class StoredRows(Columns):
         return self.scan.column(self._index, self._chunk, name)[self._rows]
 
     def matrix(self, names: Sequence[str]) -> Array:
-        matrix = self.scan.matrix(self._index, self._chunk, names)[self._rows]
+        if self._chunk[MATRIX].shape[1] == len(names):
+            matrix = self.scan.matrix(self._index, self._chunk, names)[self._rows]
+        else:
+            matrix = joined([*map(self.raw, names)], self.rows)
         return (
             np.where(np.isnan(matrix), [self.fills.get(name, 0.0) for name in names], matrix) if self.fills else matrix
         )

@@ -8,7 +8,6 @@ from itertools import islice
 import numpy as np
 
 from gradfit.data.readers.input import Input
-from gradfit.data.terms.features import joined
 from gradfit.data.training.checks import Copies, check_amounts
 from gradfit.data.training.coded_numbers import find_codes, find_sentinels
 from gradfit.data.training.findings import Findings
@@ -41,10 +40,10 @@ class Scan:
     Text is stored as level numbers, and all else as float64 with NaN for what is missing.
     """
 
-    def __init__(self, plan: Plan, store: Store, budget: Budget, judged: dict[str, Kind]) -> None:
+    def __init__(self, plan: Plan, store: Store, budget: Budget, inferred: dict[str, Kind]) -> None:
         self.plan, self.store, self._budget = plan, store, budget
         self.kinds: dict[str, Kind] = dict.fromkeys(plan.amounts, "number")
-        self.judged = judged | self.kinds
+        self.inferred = inferred | self.kinds
         self.levels: dict[str, Levels] = {}
         self.categorical = set(plan.categorical)
         self.identifiers: set[str] = set()  # their levels were too many to keep, so they can only be left out
@@ -69,7 +68,7 @@ class Scan:
     def read(self, source: Input, converter: Converter, features: Sequence[str]) -> None:
         plan, drop = self.plan, source.options.bad_rows == "drop"
         names = list(dict.fromkeys([plan.target, *plan.amounts, *features]))
-        texts = {name for name, kind in (self.judged | self.kinds).items() if kind == "text"}
+        texts = {name for name, kind in (self.inferred | self.kinds).items() if kind == "text"}
         as_text = frozenset({*self.categorical, *texts, *plan.documents})
         values = None if self._budget.limit is None else _BATCH_CELLS
         request, training = Request({}, as_text, markers=converter.markers.spellings, values=values), not self.sizes
@@ -135,7 +134,7 @@ class Scan:
         """Raise a conflict for the columns that began with words, and turned out to be mostly numbers or dates."""
         conflicts = []
         for name in names if len(self.sizes) > 1 else ():
-            if name not in self.categorical and name not in self.judged:
+            if name not in self.categorical and name not in self.inferred:
                 texts, counts = list(self.levels[name].numbers), self.levels[name].counts
                 if kind_of_texts(texts, counts[: len(texts)], Markers(), self.plan.date_format) not in (None, "text"):
                     conflicts.append(name)
@@ -167,7 +166,7 @@ class Scan:
             if kind == "number" and self._may_be_text(name) and may_hold_codes(cells):
                 raise TypeConflict(name)
             try:
-                numbers[name], missing = converter.numbers(batch, name, kind, drop and name in self.judged)
+                numbers[name], missing = converter.numbers(batch, name, kind, drop and name in self.inferred)
             except InputError as error:
                 raise self._refusal(error, batch, converter, names[names.index(name) :]) from None
             if missing:
@@ -175,7 +174,11 @@ class Scan:
         return numbers, gapped
 
     def _may_be_text(self, name: str) -> bool:
-        return name not in self.judged and not (name == self.plan.target and self.plan.numeric_target)
+        return (
+            name not in self.inferred
+            and name not in self.plan.quantities
+            and not (name == self.plan.target and self.plan.numeric_target)
+        )
 
     def _level_numbers(
         self, batch: Batch, converter: Converter, names: list[str], kept: Array | None
@@ -268,7 +271,7 @@ class Scan:
                     converter.numbers(batch, name, kind)
             except InputError:
                 others.append(name)
-        if conflicts := [name for name in (names[0], *others) if name not in self.judged]:
+        if conflicts := [name for name in (names[0], *others) if name not in self.inferred]:
             return TypeConflict(*conflicts)
         more = f" Other columns with a cell that can't be read: {listed([*map(shown, others)])}."
         return InputError(f"{error}{more * bool(others)}")
@@ -279,7 +282,9 @@ class Scan:
             return self.kinds[name]
         cells = batch.columns[name]
         declared = name != self.plan.target and (name in self.categorical or cells.declared == "text")
-        kind = "text" if declared else self.judged.get(name) or kind_of(cells, converter.markers, converter.date_format)
+        kind = (
+            "text" if declared else self.inferred.get(name) or kind_of(cells, converter.markers, converter.date_format)
+        )
         if kind is None:
             return None
         if name == self.plan.target and self.plan.numeric_target:
@@ -287,6 +292,9 @@ class Scan:
         elif name in self.categorical or cells.declared == "text":
             self.categorical.add(name)
             kind = "text"
+        elif kind == "text" and name in self.plan.quantities:  # as for the hours 00 to 23, which would be codes
+            digits = all(text.strip().isdecimal() or text in converter.markers for text in cells.distinct()[0])
+            kind = "number" if digits else kind
         self.kinds[name] = kind
         if kind == "text":
             self.levels[name] = Levels()
@@ -319,6 +327,11 @@ class Scan:
         self.findings.sketches[name] = levels.sketch()
         self.findings.examples[name] = list(islice(levels.numbers, 1, 51))
         self.levels[name] = Levels()
+
+
+def joined(columns: Sequence[Array], rows: int) -> Array:
+    """Columns as one C-ordered matrix."""
+    return np.stack(columns, axis=1) if columns else np.zeros((rows, 0))
 
 
 def _too_many_levels(name: str, count: int) -> InputError:
