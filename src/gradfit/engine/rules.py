@@ -7,9 +7,10 @@ compiled loop, and a tracer's symbols.
 from __future__ import annotations
 
 import difflib
+import inspect
 import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import FrozenInstanceError, asdict, dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Literal, Self, TypeAlias
 
@@ -130,7 +131,10 @@ class Rule:
         """The schedule's factors on lr for ``count`` updates, when ``first`` have been made."""
         if isinstance(self.schedule, str):
             return np.full(count, SCHEDULES[self.schedule](np.arange(float(first), first + count)))
-        given = [self.schedule(t) for t in range(first, first + count)]
+        try:
+            given = [self.schedule(t) for t in range(first, first + count)]
+        except ZeroDivisionError as error:
+            raise InputError("schedule divided by zero. Its t starts at 0, so write 1 / (t + 1), not 1 / t.") from error
         try:
             factors = np.array(given, np.float64).reshape(count)
         except (TypeError, ValueError):
@@ -164,6 +168,8 @@ class Rule:
                 "keep what changes in m and v."
             )
         if "update" in vars(cls):
+            if len(inspect.signature(cls.update).parameters) != len(inspect.signature(Rule.update).parameters):
+                raise InputError(f"{cls.__name__}'s method must be declared as update(self, g, m, v, lr, t).")
             # What was true of a parent's formula says nothing of a new one.
             for trait in ("formula", "idle_without_gradient", "linear", "counts_updates", "step_share", "stable_rate"):
                 setattr(cls, trait, vars(cls).get(trait, vars(Rule)[trait]))
@@ -196,7 +202,10 @@ class Rule:
 
 def checked_update(rule: Rule, g: Array, m: Values, v: Values, lr: float, t: int, has_l1: bool = False) -> Update:
     """``rule.update``, refusing a result of the wrong form."""
-    result = rule.update(g, m, v, lr, t)
+    try:
+        result = rule.update(g, m, v, lr, t)
+    except FrozenInstanceError:
+        raise InputError(f"{rule.label}'s update can't write to self. Keep what changes in m and v.") from None
     if not (isinstance(result, tuple) and len(result) in (3, 4)):
         raise InputError(f"{rule.label}'s update must end with `return step, m, v`.")
     if getattr(result[0], "shape", None) != g.shape:

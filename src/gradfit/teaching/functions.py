@@ -52,6 +52,9 @@ class Function:
             raise InputError(f"{self.name} takes a vector of {len(example)}, such as {example}, not of {len(values)}.")
         return [values[index] for index in range(len(values))]
 
+    def __reduce__(self) -> str:
+        return self.name  # its lambdas can't be pickled, but it can be found here by name
+
     def __repr__(self) -> str:
         text = self.text.replace("−", "-").replace("²", "^2").replace("⁴", "^4")  # not every console has these
         return f"{self.name}: f({', '.join('xy'[: len(self.start)])}) = {text}"

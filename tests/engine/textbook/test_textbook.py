@@ -14,7 +14,7 @@ import gradfit
 from gradfit import GD, Adagrad, Adam, Momentum, RMSProp
 from gradfit.engine import history
 from gradfit.engine.objective import Objective
-from gradfit.engine.textbook import custom_rule, loop_setup, run
+from gradfit.engine.textbook import custom_rule, loop_setup, monitor, run
 
 
 def transcription(rule, X, y, loss="squared", l1=0.0, l2=0.0, weights=None, offset=None):
@@ -140,6 +140,17 @@ def test_the_methods_for_much_data_follow_the_same_path(as_if_large, storage, ba
     rule = GD(lr=0.01, batch_size=batch_size, scale=scale, epochs=3, schedule="sqrt")
     for columns in (X, X[:, 1:]):
         assert_follows(rule, columns, y, storage, l2=0.1, **options)
+
+
+def test_long_epochs_are_shuffled_ahead_and_measured_on_demand(as_if_large, monkeypatch):
+    monkeypatch.setattr(run, "_LONG_EPOCH", 100)
+    monkeypatch.setattr(monitor, "_NOISY_BATCHES", 100)
+    X, y = data(rows=130)
+    rule = GD(lr=0.01, batch_size=1, epochs=4)
+    model = gradfit.fit(X, y, optimizer=rule, threads=2)
+    assert_allclose(model.history.path, transcription(rule, X, y), rtol=1e-8, atol=1e-11)
+    assert list(model.history.known().step) == [0, 520]
+    assert model.history.objective[260] == pytest.approx(reference.value(model.history.path[260], X, y, "squared"))
 
 
 @pytest.mark.parametrize("batch_size", [None, 1])

@@ -39,7 +39,7 @@ def advice(rule: Rule, steps: int, path: Array, values: Array, stable: float | N
         return f"The schedule has cut the learning rate to {last_lr:.3g}.", "use a larger lr or a slower schedule"
     if stable is not None and lr < _SMALL_RATE * stable:
         return f"The learning rate is too small: {rate} crawls.", f"raise it to about {rate_text(rounded(stable / 3))}"
-    return "", "run more epochs" if stable is not None else "use a larger lr or run more epochs"
+    return "", "run more epochs" if stable is not None or rule.linear else "use a larger lr or run more epochs"
 
 
 def is_bouncing(path: Array) -> bool:

@@ -19,12 +19,13 @@ from gradfit.engine.textbook.reference import ReferenceOptimum
 if TYPE_CHECKING:
     from gradfit.engine.textbook.run import TextbookRun
 
+_NOISY_BATCHES, _FINE_TOL = 10_000, 1e-8
 _BLOWN_UP = 1e30  # times the objective at the start; no schedule comes back from there
 
 
 @dataclass(frozen=True, eq=False)
 class Ending:
-    """``values`` are those at the start and at each epoch's end. On much data, ``point`` is near the end."""
+    """``values`` are those at the start and at the epochs' ends. On much data, ``point`` is near the end."""
 
     recorder: Recorder
     parameters: Array
@@ -69,8 +70,11 @@ class Monitor:
         self._tell(recorder.last, total)
         values, point, step_is_small, overflowed = [np.array([self.start_value])], self.start_point, False, False
         done = point is not None and self.start_value <= self._goal(values[0], point)
+        # A few epochs of small batches can't get within so fine a tol, so their ends need no pass to show it.
+        noisy = self.reference.brief and run.batches >= _NOISY_BATCHES and self.reference.tol <= _FINE_TOL
+        stretches = run.stretches(recorder, self.every if self.callback else None, noisy and not self.callback)
         began = perf_counter()
-        for stretch in () if done else run.stretches(recorder, self.every if self.callback else None):
+        for stretch in () if done else stretches:
             took, record, point = perf_counter() - began, stretch.record, stretch.point or point
             count, converged, overflowed = self._cut(record, point)
             step_is_small = stretch.step_is_small and not (converged or overflowed)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,6 +17,7 @@ from gradfit.engine.blocks.tile import Scaling, tiles
 from gradfit.engine.history import Record, Recorder
 from gradfit.engine.objective import Objective, Point
 from gradfit.engine.rules import Rule
+from gradfit.engine.sources.threads import thread_count
 from gradfit.engine.textbook import sums
 from gradfit.engine.textbook.custom_rule import CustomUpdate
 from gradfit.engine.textbook.loop import LoopData, descend
@@ -23,6 +25,7 @@ from gradfit.engine.textbook.loop_setup import choose_method, first_state, rule_
 
 _WORK_PER_CALL = 20_000_000  # values; a call can't be interrupted, and this many take well under a second
 _SHARED_EPOCHS = 10_000  # up to here, a loop of the rule's own would save only a millisecond
+_LONG_EPOCH = 200_000  # rows; shuffling so many takes longer than starting a thread
 _ROWS_PER_PRODUCT = 2048  # they are copied
 
 
@@ -53,14 +56,20 @@ class TextbookRun:
         self._sums_itself = self._method.add_up is not sums.already_summed
         self._settings = settings_for(objective, rule, lr, self.batch_size, head, scaling, self._method)
         self._state = first_state(start, scaling, self._settings, self._method)
+        self._measured_steps = self.batches
+        self._next_order: Future[Array] | None = None
         self._custom = None
         if rule.is_custom:
             self._custom = CustomUpdate(rule, objective.shape, self._settings.has_l1, self.batches * rule.epochs)
             self._settings = self._settings._replace(custom_update=self._custom.address)
             self._state = self._state._replace(vectors=self._custom.vectors)
 
-    def stretches(self, recorder: Recorder, every: int | None) -> Iterator[Stretch]:
-        """The whole run, with each step that the recorder wants or that is a multiple of ``every``."""
+    def stretches(self, recorder: Recorder, every: int | None, last_value_only: bool = False) -> Iterator[Stretch]:
+        """The whole run, with each step that the recorder wants or that is a multiple of ``every``.
+
+        ``last_value_only`` spares the pass that finds the objective at the end of each earlier epoch.
+        """
+        self._measured_steps = self.batches * (self.rule.epochs if last_value_only else 1)
         return self._by_rows(recorder, every) if self._sums_itself or self.batches > 1 else self._by_passes(recorder)
 
     def _by_rows(self, recorder: Recorder, every: int | None) -> Iterator[Stretch]:
@@ -72,8 +81,10 @@ class TextbookRun:
                 # Short epochs go many to a call: more each time, so that an early stop wastes little.
                 fitting = self._call_size(block, recorder, every)[0] // block.rows
                 most = min(8 * repeats, fitting, recorder.capacity, self.rule.epochs - epochs)
-                repeats = max(1, most) if block.rows == source.rows else 1
-                data, orders = self._unpacked(block), self._orders(block.rows, repeats)
+                whole, long = block.rows == source.rows, block.rows >= _LONG_EPOCH
+                repeats = max(1, most) if whole and not long else 1
+                data = self._unpacked(block)
+                orders = self._orders(block.rows, repeats, prefetch=whole and long and epochs + 1 < self.rule.epochs)
                 while orders.size:
                     size, stride = self._call_size(block, recorder, every)
                     part, orders = np.ascontiguousarray(orders[:, :size]), orders[:, size:]
@@ -98,11 +109,18 @@ class TextbookRun:
             stretch.record.value[:] = point.value
             yield replace(stretch, point=point)
 
-    def _orders(self, rows: int, epochs: int) -> Array:
+    def _orders(self, rows: int, epochs: int, prefetch: bool) -> Array:
+        """(epochs, rows). With ``prefetch``, another core shuffles the next epoch's rows while this one runs."""
         if self._rng is None:
             return np.arange(rows)[None]
         if epochs == 1:
-            return self._rng.permutation(rows)[None]
+            order = self._next_order.result() if self._next_order else self._rng.permutation(rows)
+            self._next_order = None
+            if prefetch and thread_count() > 1:
+                shuffler = ThreadPoolExecutor(1)
+                self._next_order = shuffler.submit(self._rng.permutation, rows)
+                shuffler.shutdown(wait=False)
+            return order[None]
         orders = np.tile(np.arange(rows), (epochs, 1))
         return self._rng.permuted(orders, axis=1, out=orders)
 
@@ -174,7 +192,7 @@ class TextbookRun:
         if self._method.add_up is sums.column_by_column and (objective.l1.any() or objective.l2.any()):
             values += objective.penalty(objective.scaling.from_data_units(path))
         ends = np.flatnonzero(np.isnan(values))
-        ends = ends[(steps[ends] % self.batches == 0) | (stretch.step_is_small & (ends == len(steps) - 1))]
+        ends = ends[(steps[ends] % self._measured_steps == 0) | (stretch.step_is_small & (ends == len(steps) - 1))]
         if objective.large and len(ends):
             point = objective.evaluate(objective.scaling.from_data_units(path[ends[-1]]))
             stretch, values[ends[-1]], ends = replace(stretch, point=point), point.value, ends[:-1]

@@ -53,7 +53,7 @@ def check(
         raise InputError(
             "gradient must be your function itself, as in gradient=mine, and not the result of calling it."
         )
-    rule = OPTIONS["optimizer"].checked("optimizer", optimizer) or GD(epochs=_DRAWN_STEPS if path is None else 100_000)
+    rule = OPTIONS["optimizer"].checked("optimizer", optimizer) or GD(epochs=_DRAWN_STEPS)
     exercise = exercise_of(X, y, loss, OPTIONS["intercept"].checked("intercept", intercept))
     start = _start(exercise, rule)
     with np.errstate(all="ignore"):

@@ -26,7 +26,7 @@ from gradfit.teaching.checking.slips import Gradient, Slip, common_factor
 _TOLERANCES = 1e-9, 1e-4
 _LARGEST_EPS = 1e-3  # courses add as much as 1e-6 under the root, which is at most this beside it
 _EXPLAINED_STEPS = 30  # past the first that differs
-_MOST_UNRECORDED_STEPS = 100_000
+_LONGEST_GAP, _MOST_UNRECORDED_STEPS = 2_000, 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +117,7 @@ def check_path(exercise: Exercise, path: Array, rule: Rule, start: Array) -> Fin
             "The path can't be checked, as the order of its rows isn't known. Take the rows in turn, "
             "or take each epoch's order from numpy.random.default_rng(seed).permutation."
         )
-    reading = max(readings, key=lambda each: each.first_difference(_TOLERANCES[-1]) or 0)
+    reading = max(readings, key=lambda each: (each.first_difference(_TOLERANCES[-1]) or 0, -len(each.path)))
     step = reading.first_difference(_TOLERANCES[-1]) or 1
     text = f"Your path isn't that of {rule.label} at lr={rule.lr:g}, in a way that isn't one of the usual slips."
     slip = Slip("unknown", f"{text} Check your gradient alone, with gradient=.", _update_line(reading))
@@ -193,14 +193,21 @@ def _explained(reading: Reading, tolerance: float) -> Finding | None:
 
 def _has_gaps(reading: Reading) -> bool:
     """Whether the points lie on the right path in order, as when only every hundredth step was recorded."""
-    rule, rows = reading.rule, len(reading.exercise.y)
-    steps = min(rule.epochs * -(-rows // (rule.batch_size or rows)), _MOST_UNRECORDED_STEPS)
-    right, place = reading.exercise.descend(rule, reading.path[0], steps), 0
-    for point, resolution in zip(reading.path[1:], reading.resolution[1:], strict=True):
-        near = (abs(right[place + 1 :] - point) <= 2 * resolution + 1e-7 * abs(point)).all(axis=1)
-        if not near.any():
-            return False
-        place += 1 + int(near.argmax())
+    exercise, rule, path = reading.exercise, reading.rule, reading.path
+
+    def places_of(row: int, right: Array) -> Array:
+        return np.flatnonzero((abs(right - path[row]) <= 2 * reading.resolution[row] + 1e-7 * abs(path[row])).all(axis=1))
+
+    first = places_of(1, exercise.descend(rule, path[0], _LONGEST_GAP)[1:])
+    second = places_of(min(2, len(path) - 1), exercise.descend(rule, path[0], 2 * _LONGEST_GAP)) if len(first) else []
+    if not len(second):
+        return False
+    gap = max(first[0] + 1, second[0] - first[0])
+    right, place = exercise.descend(rule, path[0], min(gap * len(path), _MOST_UNRECORDED_STEPS)), 0
+    for row in range(1, len(path)):
+        if not len(found := places_of(row, right[place + 1 : place + 2 + gap])):
+            return place + 1 + gap >= _MOST_UNRECORDED_STEPS  # all that can be checked is right
+        place += 1 + int(found[0])
     return True
 
 

@@ -56,7 +56,7 @@ def compare(
     >>> print(gradfit.compare("examples/diabetes.csv", "Y", features=["BMI"]))
     """
     if not callable(data):
-        refuse_unknown(data_options, {*READING_OPTIONS, *signature(compare).parameters}, "compare")
+        refuse_unknown(data_options, {*READING_OPTIONS, "on_read", *signature(compare).parameters}, "compare")
     settings = Settings(loss=loss, l1=l1, l2=l2, intercept=intercept, tol=tol, seed=seed)
     racers, swept = line_up(optimizers, callable(data)), _checked_rates(rates)
     options = {"start": _shared_start(racers) if start is None else start, "epochs": epochs, "lr": lr, "scale": scale}
