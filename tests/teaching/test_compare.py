@@ -7,7 +7,7 @@ from plot.drawn import X, Y, in_view, marked, plain_line, words
 import gradfit
 from gradfit import plot
 from gradfit.cli.app import run
-from gradfit.engine.solvers import driver
+from gradfit.engine.textbook import reference
 
 
 @pytest.fixture(scope="module")
@@ -177,10 +177,8 @@ def test_the_command_ends_with_0_even_if_a_racer_diverges(examples, tmp_path, ca
 
 
 def test_the_optimum_is_found_once_for_all_the_runs(monkeypatch):
-    descents = []
-    monkeypatch.setattr(driver, "descent", lambda *args, run=driver.descent: descents.append(args) or run(*args))
+    monkeypatch.setattr(reference, "optimise", None)  # a run that sought the optimum for itself would call this
     race = gradfit.compare(X, Y, optimizers="batch,momentum,adam", epochs=5)
     runs = [*race.runs.values(), *race.sweep.runs.values(), *race.by_scale.values()]
     best = np.linalg.lstsq(np.c_[np.ones(len(Y)), X], Y)[1][0] / (2 * len(Y))
     np.testing.assert_allclose([run.training.optimum_objective for run in runs], best)
-    assert len(descents) == 1

@@ -11,7 +11,8 @@ import numpy as np
 
 from gradfit.engine.arrays import Array
 from gradfit.engine.history import History
-from gradfit.engine.rules import Rule, Update, checked_update
+from gradfit.engine.rule_base import Update, checked_update
+from gradfit.engine.rules import Rule
 from gradfit.engine.sources.base import Source
 from gradfit.engine.textbook.standardisation import scaling_of
 from gradfit.errors import InputError

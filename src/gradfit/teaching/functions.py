@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gradfit.engine.arrays import Array
-from gradfit.engine.rules import Values
+from gradfit.engine.rule_base import Values
 from gradfit.errors import InputError
 
 Point = Sequence[float] | Array

@@ -16,7 +16,8 @@ import numba
 import numpy as np
 
 from gradfit.engine.arrays import Array
-from gradfit.engine.rules import Rule, Update, checked_update
+from gradfit.engine.rule_base import Update, checked_update
+from gradfit.engine.rules import Rule
 
 _LEAST_COMPILED_UPDATES = 300_000  # fewer take less time in Python than compiling would
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_double, ctypes.c_double)

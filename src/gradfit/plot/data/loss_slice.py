@@ -67,14 +67,14 @@ class LossSlice:
 
         self.sampled, self.cost = None, len(self._kinked[0]) / 8
         if parts:
-            self._z, moves, self._y, weights = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
-            self._moves, self._weights = np.tensordot(mix, moves, 1), weights / weight
+            self._z, shifts, self._y, weights = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
+            self._shifts, self._weights = np.tensordot(mix, shifts, 1), weights / weight
             self.sampled = len(self._y) if share < 1 else None
             self.cost += self._z.size
             # The rows' own slope gives way to that of all the data, so a sample can't shift the optimum.
             values, slopes, _ = loss.terms(self._z, self._y)
             self._base = values @ self._weights
-            self._slope -= (self._moves * slopes).sum(axis=1) @ self._weights
+            self._slope -= (self._shifts * slopes).sum(axis=1) @ self._weights
 
     def excess(self, points: Array) -> Array:
         """(..., axes) to (...). It takes time in proportion to ``cost`` for each point."""
@@ -89,7 +89,7 @@ class LossSlice:
         form = self.curvature if loss.quadratic else self._ridge_form
         excess = steps @ self._slope + 0.5 * ((steps @ form) * steps).sum(axis=1)
         if not loss.quadratic:
-            excess += loss.values(self._z + np.tensordot(steps, self._moves, 1), self._y) @ self._weights - self._base
+            excess += loss.values(self._z + np.tensordot(steps, self._shifts, 1), self._y) @ self._weights - self._base
         if len(self._kinked[0]):
             coef = self._theta[self._kinked]
             moved = coef + steps @ self._directions[:, self._kinked[0], self._kinked[1]]
@@ -101,12 +101,12 @@ def _sums_along(
     tile: Tile, loss: Loss, theta: Array, directions: Array, share: float
 ) -> tuple[float, Array, Array, list[tuple[Array, ...]]]:
     """Sums of the value, and of the slope and curvature along the directions, with about ``share`` of the rows."""
-    z, moves = tile.scores(theta), tile.dot(directions)
+    z, shifts = tile.scores(theta), tile.dot(directions)
     value, slope, curvature = loss.terms(z, tile.y)
     h = tile.weighted(LossCurvature(loss, theta).floored(value, slope, curvature))
-    rooted = np.sqrt(h) * relative_moves(h, moves)
-    flat = rooted.reshape(len(moves), -1)
-    sums = float(tile.weighted(value).sum()), to_host((moves * tile.weighted(slope)).sum(axis=(1, 2)))
+    rooted = np.sqrt(h) * relative_moves(h, shifts)
+    flat = rooted.reshape(len(shifts), -1)
+    sums = float(tile.weighted(value).sum()), to_host((shifts * tile.weighted(slope)).sum(axis=(1, 2)))
     if not share:
         return *sums, to_host(flat @ flat.T), []
 
@@ -118,5 +118,5 @@ def _sums_along(
         bends = (bends / np.maximum(bends.sum(axis=1, keepdims=True), 1e-300)).mean(axis=0)
         chance = np.minimum(share * tile.rows * (weights / weights.sum() + bends) / 2, 1.0)
     rows = np.flatnonzero(np.random.default_rng(tile.block.first).random(tile.rows) < chance)
-    kept = [to_host(part[..., tile.xp.asarray(rows)]) for part in (z, moves, tile.y)]
+    kept = [to_host(part[..., tile.xp.asarray(rows)]) for part in (z, shifts, tile.y)]
     return *sums, to_host(flat @ flat.T), [(*kept, weights[rows] / chance[rows])]

@@ -11,7 +11,8 @@ import numpy as np
 
 from gradfit.engine.arrays import Array
 from gradfit.engine.losses import Logistic, Loss, Squared
-from gradfit.engine.rules import Rule, Update, checked_update
+from gradfit.engine.rule_base import Update, checked_update
+from gradfit.engine.rules import Rule
 from gradfit.errors import InputError
 from gradfit.options import OPTIONS
 

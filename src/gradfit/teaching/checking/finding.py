@@ -11,7 +11,8 @@ import numpy as np
 
 from gradfit.engine.arrays import Array
 from gradfit.engine.history import History
-from gradfit.engine.rules import GD, Described, Rule
+from gradfit.engine.rule_base import Described
+from gradfit.engine.rules import GD, Rule
 from gradfit.errors import InputError
 from gradfit.model.result import Model
 from gradfit.teaching.checking.exercise import Exercise

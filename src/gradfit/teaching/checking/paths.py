@@ -14,7 +14,8 @@ from itertools import islice
 import numpy as np
 
 from gradfit.engine.arrays import Array
-from gradfit.engine.rules import GD, Momentum, Rule, Update, checked_update
+from gradfit.engine.rule_base import Update, checked_update
+from gradfit.engine.rules import GD, Momentum, Rule
 from gradfit.errors import InputError
 from gradfit.output.wording import counted
 from gradfit.teaching.checking import slips
@@ -196,10 +197,14 @@ def _has_gaps(reading: Reading) -> bool:
     exercise, rule, path = reading.exercise, reading.rule, reading.path
 
     def places_of(row: int, right: Array) -> Array:
-        return np.flatnonzero((abs(right - path[row]) <= 2 * reading.resolution[row] + 1e-7 * abs(path[row])).all(axis=1))
+        return np.flatnonzero(
+            (abs(right - path[row]) <= 2 * reading.resolution[row] + 1e-7 * abs(path[row])).all(axis=1)
+        )
 
     first = places_of(1, exercise.descend(rule, path[0], _LONGEST_GAP)[1:])
-    second = places_of(min(2, len(path) - 1), exercise.descend(rule, path[0], 2 * _LONGEST_GAP)) if len(first) else []
+    if not len(first):
+        return False
+    second = places_of(min(2, len(path) - 1), exercise.descend(rule, path[0], 2 * _LONGEST_GAP))
     if not len(second):
         return False
     gap = max(first[0] + 1, second[0] - first[0])

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gradfit.engine.arrays import Array
-from gradfit.engine.rules import GD, Adagrad, Adam, Momentum, RMSProp, Rule, Update, Values
+from gradfit.engine.rule_base import Update, Values
+from gradfit.engine.rules import GD, Adagrad, Adam, Momentum, RMSProp, Rule
 from gradfit.teaching.checking.exercise import Exercise
 
 # From the rows, the parameters before a step, and those after it.

@@ -11,7 +11,8 @@ import numpy as np
 from gradfit.engine.arrays import Array
 from gradfit.engine.history import Recorder
 from gradfit.engine.outcome import Callback, Progress
-from gradfit.engine.rules import Rule, Update, checked_update
+from gradfit.engine.rule_base import Update, checked_update
+from gradfit.engine.rules import Rule
 from gradfit.teaching.minimization.local import look_downhill, place_at
 from gradfit.teaching.minimization.user_function import UNDEFINED, UserFunction
 
