@@ -50,7 +50,7 @@ class Sample:
             caption += f"; the diverging fit at step {self.model.history.step[self.last_row]:,}"
         return caption
 
-    def limits_holding(self, values: Callable[[Array], Array], *also: Array) -> tuple[float, float]:
+    def framed(self, values: Callable[[Array], Array], *also: Array) -> tuple[float, float]:
         """Limits that hold ``also`` and the optimum's ``values``, and the run's last unless they would dwarf those."""
         sure = np.concatenate([values(destination(self.model)), *also])
         return limits(np.append(sure, values(self.parameters(self.last_row)).clip(*limits(sure, 3))))

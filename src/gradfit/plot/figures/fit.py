@@ -118,7 +118,7 @@ def _draw_line(ax: Axes, sample: Sample, along: _Along, replayed: bool) -> list[
         return curve(parameters)[1][slice(None) if along.column is None else [len(grid) // 2]]
 
     start = held(sample.parameters(0)).clip(*style.limits(y, 0.6))
-    ax.set_ylim(sample.limits_holding(held, np.array(style.limits(y, 0.03)), *[start] * replayed))
+    ax.set_ylim(sample.framed(held, np.array(style.limits(y, 0.03)), *[start] * replayed))
     movers, entries = _draw_curve(ax, sample, curve)
     if len(entries) > 1:
         style.legend(ax, entries)
