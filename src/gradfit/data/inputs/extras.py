@@ -10,6 +10,8 @@ import numpy as np
 
 from gradfit.data.inputs.arrays import require_rows, row_values
 from gradfit.data.inputs.gpu import in_main_memory
+from gradfit.data.readers.names import series_name
+from gradfit.data.readers.row_index import require_same_order
 from gradfit.engine.arrays import Array, namespace
 from gradfit.engine.blocks.block import Block
 from gradfit.engine.dataset import Dataset, ExtraColumn
@@ -18,15 +20,15 @@ from gradfit.errors import InputError
 EXTRA_OPTIONS = "cluster", "groups", "time", "trials"
 
 
-def with_extras(dataset: Dataset, given: Mapping[str, Any]) -> Dataset:
+def with_extras(dataset: Dataset, given: Mapping[str, Any], target: Any = None) -> Dataset:
     """``given`` holds the options of ``fit``. The exposure is kept too, if the offset alone no longer shows it."""
     rows, extras, columns = dataset.source.rows, {}, {}
     labelled = dict(zip(("cluster", "cluster2"), _cluster_columns(given.get("cluster"), rows), strict=False))
+    require_same_order({"the target": target} | {key: given.get(key) for key in EXTRA_OPTIONS} | labelled)
     for key, values in (labelled | {"groups": given.get("groups")}).items():
         if values is not None:
             extras[key], levels = _codes(key.rstrip("2"), values, rows)
-            name = getattr(values, "name", None)
-            columns[key] = ExtraColumn(name if isinstance(name, str) and name else key, levels)
+            columns[key] = ExtraColumn(series_name(values) or key, levels)
     for key in ("time", "trials", *["exposure"] * (dataset.exposure and dataset.offset)):
         if (numbers := row_values(key, _as_numbers(given.get(key)), rows)) is not None:
             require_rows(np.isfinite(numbers), numbers, f"{key} must be finite")
