@@ -101,7 +101,7 @@ def _array_dataset(
         return with_numeric_levels(rows) if numeric else rows
 
     dataset = read(data, target, given.get("weights"), given.get("offset"), given.get("exposure"), options.names)
-    dataset = with_held_out(with_extras(dataset, given), loss, options.holdout, options.test, seed, read)
+    dataset = with_held_out(with_extras(dataset, given, target), loss, options.holdout, options.test, seed, read)
     if options.memory is not None:
         dataset.source.spare_bytes = Budget(options.memory).shares.solver
     return dataset

@@ -21,7 +21,8 @@ from gradfit.engine.sources.threads import single_threaded_blas
 from gradfit.engine.textbook.driver import follow
 from gradfit.engine.textbook.messages import CLOSE_GAP
 from gradfit.engine.textbook.reference import Solution
-from gradfit.model.inference.fixed_effects import LeftOut, Levels, left_out
+from gradfit.model.absorbed import LeftOut, left_out
+from gradfit.model.inference.fixed_effects import Levels
 from gradfit.model.rates import as_rates
 from gradfit.model.result import Model
 from gradfit.model.training import Training
