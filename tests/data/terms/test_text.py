@@ -47,7 +47,8 @@ def test_the_vocabulary_does_not_depend_on_how_the_rows_are_cut(tmp_path, stream
     dd = pytest.importorskip("dask.dataframe")
     parted = gradfit.fit(dd.from_pandas(FRAME, npartitions=3), formula, holdout=0.2, l2=0.01, loss="squared")
     streamed(piece=1024)
-    monkeypatch.setattr(vocabulary, "_BYTES_PER_PHRASE", 10**5)  # so that they are counted in shares
+    monkeypatch.setattr(vocabulary, "_BYTES_PER_PHRASE", 10**6)  # so that they are counted in shares
+    monkeypatch.setattr(vocabulary, "_SAMPLED_SHARES", 3)
     cut = read(tmp_path / "rows.csv", formula, holdout=0.2)
     assert cut.names == whole.names == parted.column_names and pytest.approx(whole.X) == cut.X
     expected = gradfit.fit(FRAME, formula, holdout=0.2, l2=0.01, loss="squared")

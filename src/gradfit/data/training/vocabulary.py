@@ -10,14 +10,19 @@ from gradfit.engine.sources.budget import SURELY_FITS, Budget
 
 MAX_VOCABULARY = 1_000_000  # beyond it, the rarest phrases are left out
 _BYTES_PER_PHRASE = 40  # while counts are merged
+_SAMPLED_SHARES = 127  # one of so many shares of the hashes shows how many phrases there are
 
 
 def vocabulary(call: Call, parts: Parts, rows: int, budget: Budget) -> Text:
     """The phrases that at least ``min_count`` rows have, the commonest first."""
     name, least = call.expression[1], call.option("min_count", 2)
     # Most phrases occur once, and they are counted a share of the hashes at a time if they don't all fit.
-    size = parts.over_rows(_distinct_phrases, name) * _BYTES_PER_PHRASE
-    shares = 1 if size < SURELY_FITS else 1 + size // budget.shares.levels
+    size, shares = parts.over_rows(_distinct_phrases, name) * _BYTES_PER_PHRASE, 1
+    if (
+        size > SURELY_FITS and size > budget.shares.levels
+    ):  # chunks repeat each other's phrases, so this is only a bound
+        sampled, _ = parts.over_rows(_frequencies, name, 0, _SAMPLED_SHARES, merge=_summed)
+        shares += len(sampled) * _SAMPLED_SHARES * _BYTES_PER_PHRASE // budget.shares.levels
     hashes, frequencies = np.empty(0, np.uint64), np.empty(0, np.int64)
     for share in range(shares):
         own, counts = parts.over_rows(_frequencies, name, share, shares, merge=_summed)
