@@ -30,7 +30,7 @@ def draw_paths(
     for index, ((name, run), (rows, points), pen) in enumerate(zip(runs.items(), tracks, pens, strict=True)):
         x, y = points.T
         noisy = run.optimizer is not None and run.optimizer.batch_size is not None and len(rows) > _MOST_DOTS
-        noisy = noisy or _keeps_bouncing(points, window)
+        noisy = noisy or keeps_bouncing(points, window)
         # Racers often share a road, so each is thinner than the one beneath it. A noisy path is thinnest, and lowest.
         width = 0.8 if noisy else 1.7 if alone else 2.8 - 1.6 * index / (len(runs) - 1)
         halo = HALO if alone and not noisy else None
@@ -57,10 +57,10 @@ def draw_paths(
 
 def needs_arcs(points: Array, window: Array) -> bool:
     """Whether steps go back and forth along one line, where each overshoot would hide the one before."""
-    return bool(_retraced(points, window).sum() >= 3) and not _keeps_bouncing(points, window)
+    return bool(_retraced(points, window).sum() >= 3) and not keeps_bouncing(points, window)
 
 
-def _keeps_bouncing(points: Array, window: Array) -> bool:
+def keeps_bouncing(points: Array, window: Array) -> bool:
     """Whether there are too many such steps to tell apart."""
     return len(points) > _MOST_DOTS and bool(_retraced(points, window)[-1])
 

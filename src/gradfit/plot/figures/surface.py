@@ -21,7 +21,7 @@ from gradfit.plot.data.planes import Plane
 from gradfit.plot.data.runs import Run, Subject, run_name, runs_of
 from gradfit.plot.data.surfaces import Surface, surface_of
 from gradfit.plot.figures.motion import Mover
-from gradfit.plot.figures.paths import HALO, departure, draw_paths, needs_arcs
+from gradfit.plot.figures.paths import HALO, departure, draw_paths, keeps_bouncing, needs_arcs
 from gradfit.plot.options import View
 from gradfit.plot.text import make_literal, number, power_of_ten
 
@@ -99,6 +99,7 @@ def _draw(
         (run,) = runs.values()
         outcome += departure(run, *tracks[0], window) * (run.status == "diverged")
         outcome += "\nSteps that retrace one line are drawn as arcs" * needs_arcs(tracks[0][1], window)
+        outcome += "\nIt bounces from side to side, so its steps overlap" * keeps_bouncing(tracks[0][1], window)
     caption = "\n".join(filter(None, [outcome, *drawn.notes]))
     style.finish(ax, title or _title(runs), caption, labels[0], labels[1], grid=drawn.grid is None)
     style.legend(ax, entries)
