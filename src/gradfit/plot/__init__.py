@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 # Checking a file's name, or showing a model in a notebook, must not wait for matplotlib.
 _HOMES = {
+    "figures.calibration": ("actual_expected", "lift", "residuals"),
     "figures.coefficients": ("coefficients",),
     "figures.surface": ("surface", "surface3d"),
     "figures.loss_curve": ("loss_curve",),
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
     from gradfit.plot.export.files import animate as animate
     from gradfit.plot.export.files import save as save
     from gradfit.plot.export.report import report as report
+    from gradfit.plot.figures.calibration import actual_expected as actual_expected
+    from gradfit.plot.figures.calibration import lift as lift
+    from gradfit.plot.figures.calibration import residuals as residuals
     from gradfit.plot.figures.coefficients import coefficients as coefficients
     from gradfit.plot.figures.effects import effects as effects
     from gradfit.plot.figures.fit import fit as fit

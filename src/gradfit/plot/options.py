@@ -19,7 +19,19 @@ if TYPE_CHECKING:
 
 FORMATS = ("png", "svg", "pdf", "gif")
 MOVING_FIGURES = ("overview", "fit", "surface", "loss", "race")
-MODEL_FIGURES = ("overview", "fit", "surface", "surface3d", "loss", "coefficients", "effects", "path", "validation")
+MODEL_FIGURES = (
+    "overview",
+    "fit",
+    "surface",
+    "surface3d",
+    "loss",
+    "coefficients",
+    "effects",
+    "residuals",
+    "lift",
+    "path",
+    "validation",
+)
 COMPARISON_FIGURES = ("overview", "race", "surface", "surface3d", "loss", "rates", "scaling")
 RUN_FIGURES = ("overview", "surface", "surface3d", "loss")
 CLOCKS = ("steps", "passes", "seconds")

@@ -49,7 +49,7 @@ def save(model: Subject, path: str | os.PathLike[str], figure: str = "overview",
     """Write a figure as PNG, SVG or PDF, or replay the descent as a GIF, by the file's extension.
 
     Any run has the figures overview, surface, surface3d and loss. A model also has fit, coefficients, effects,
-    path and validation, and a comparison has race, rates and scaling. Each takes its usual options.
+    residuals, lift, path and validation, and a comparison has race, rates and scaling. Each takes its options.
     """
     scene, kind = _scene(model, path, figure, View.of(options, "save"))
     with replacing(path) as file:

@@ -69,11 +69,15 @@ def scene_of(subject: Subject, name: str, view: View, replayed: bool = False) ->
         panels = _row(panels_of(model))
         return Scene(layout.figure_of(panels[0]), every_run, draw_fit(panels, model, replayed, view.cmap))
 
-    from gradfit.plot.figures import coefficients, effects, penalties
+    from gradfit.plot.figures import calibration, coefficients, effects, penalties
 
     if name == "effects":
         panels = effects.new_panels(len(effects.term_effects(model)), for_file=True)
         return Scene(effects.effects(model, panels))
+    if name == "residuals":
+        return Scene(calibration.residuals(model, _row(2)))
+    if name == "lift":
+        return Scene(calibration.lift(model, _row(1)[0]))
     if name == "coefficients":
         return Scene(coefficients.coefficients(model, _row(1, coefficients.height_of(model))[0]))
     draw: Callable[[Model, Axes], Figure] = penalties.penalty_path if name == "path" else penalties.validation_curve
