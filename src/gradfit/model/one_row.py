@@ -43,7 +43,8 @@ class RowScorer:
 
     def __init__(self, encoding: Encoding, parameters: Array) -> None:
         self._markers = Markers(encoding.na)
-        self._numbers = [(each.name, _READERS[each.kind]) for each in encoding.variables if each.kind != "text"]
+        readers = {**_READERS, "date": _moment} if encoding.date_format else _READERS
+        self._numbers = [(each.name, readers[each.kind]) for each in encoding.variables if each.kind != "text"]
         self._texts = [each.name for each in encoding.variables if each.kind == "text"]
         self._intercept, coef = _by_column(parameters[:, :1])[0], parameters[:, 1:]
         self._linear: list[tuple[str, Any]] = []
@@ -68,7 +69,7 @@ class RowScorer:
             raise ValueError("a number is missing")
         for name in self._texts:
             level = row[name]
-            values[name] = level if type(level) is str else str(level) if isinstance(level, _WHOLE) else None
+            values[name] = level if type(level) is str else _level(level)
         score = self._intercept
         for name, coef in self._linear:
             score = score + values[name] * coef
@@ -180,6 +181,14 @@ def _number(value: Any) -> float:
     return float(value)
 
 
+def _level(value: Any) -> str:
+    if type(value) is float and value.is_integer() and abs(value) < 1e15:
+        return str(int(value))
+    if not isinstance(value, _WHOLE):
+        raise TypeError("not a plain code")
+    return str(value)
+
+
 def _truth(value: Any) -> float:
     return {0: 0.0, 1: 1.0}[value]
 
@@ -187,7 +196,11 @@ def _truth(value: Any) -> float:
 def _days(value: Any) -> float:
     if isinstance(value, str):
         value = datetime.datetime.fromisoformat(value) if value[4:5] == "-" else None
-    elif type(value) is datetime.date:
+    return _moment(value)
+
+
+def _moment(value: Any) -> float:
+    if type(value) is datetime.date:
         value = datetime.datetime(value.year, value.month, value.day)
     return (value - EPOCH).total_seconds() / 86400
 

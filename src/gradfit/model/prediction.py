@@ -65,7 +65,10 @@ class Tally:
 
         found = []
         if self.unpredicted:
-            cause = f"missing {by_column(self.lacking)}" if self.lacking else "every cell is empty"
+            computed = model.encoding.computed if model.encoding else {}
+            valueless = Counter({name: rows for name, rows in self.lacking.items() if name in computed})
+            causes = {"missing": self.lacking - valueless, "no finite value of": valueless}
+            cause = "; ".join(f"{words} {by_column(by)}" for words, by in causes.items() if by) or "every cell is empty"
             found.append(f"No prediction for {self.unpredicted:,} of {counted(self.rows, 'row')}: {cause}.")
         if self.unseen and model.encoding.indices:
             found.append(f"Indices that training never saw were ignored in {counted(self.unseen.total(), 'row')}.")

@@ -69,6 +69,11 @@ def test_sentences_get_advice_that_works_and_an_automatic_penalty(tmp_path):
         model.to_sql("reviews")
 
 
+def test_sentences_that_are_named_as_a_feature_get_the_advice_too():
+    with pytest.warns(DataWarning, match=r"as a category.*'y ~ x \+ text\(`review text`\)' in place of features"):
+        gradfit.fit(FRAME, "y", features=["review text", "x"], l2=1.0)
+
+
 def test_names_of_people_are_no_sentences(recwarn):
     gradfit.fit(FRAME.assign(**{"review text": [f"Braund, Mr. Owen Harris {row}" for row in range(200)]}), "y")
     assert not recwarn

@@ -13,7 +13,8 @@ from gradfit.data.cluster.pieces import Located, Piece, empty_like, find_pieces,
 from gradfit.data.readers.header import Hints
 from gradfit.data.readers.input import Input
 from gradfit.data.training.held_out import random_share, scan_test, with_held_out, with_holdout
-from gradfit.data.training.learn import Learned, learn
+from gradfit.data.training.learn import learn
+from gradfit.data.training.learned import Learned
 from gradfit.data.training.parts import Agreement, PartScan
 from gradfit.data.training.plan import Plan, given_roles, hints_of, make_plan, role_arrays
 from gradfit.data.training.rows import Part, Parts

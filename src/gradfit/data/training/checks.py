@@ -4,11 +4,32 @@ from __future__ import annotations
 
 import numpy as np
 
+from gradfit.data.terms.expressions import CALENDAR, bare_column, parts_of
 from gradfit.data.training.plan import Plan
-from gradfit.data.types.cells import Batch, Cells, Omission
+from gradfit.data.types.cells import Batch, Cells, Kind, Omission
 from gradfit.data.types.convert import refuse
 from gradfit.engine.arrays import Array
+from gradfit.errors import InputError
 from gradfit.output.wording import option, shown
+
+
+def check_kinds(plan: Plan, kinds: dict[str, Kind]) -> None:
+    """Refuse what the columns' kinds rule out, before anything is computed from them."""
+    for name in plan.required:
+        if name not in kinds:
+            raise InputError(
+                f"{'The target' if name == plan.target else 'Column'} {shown(name)} is missing in every row."
+            )
+    if kinds.get(plan.extras.get("time", "")) == "text":
+        raise InputError(f"{option('time')} needs dates or numbers, but {shown(plan.extras['time'])} holds text.")
+    for call in plan.computing:
+        for part in parts_of(call.expression):
+            if part[0] == "column" and kinds.get(part[1]) in ("text", None):
+                holds = "is a category" if part[1] in kinds else "is missing in every row"
+                raise call.fault(f"this needs numbers, but {shown(part[1])} {holds}")
+            dated = bare_column(part[1]) if part[0] in CALENDAR else None
+            if dated and kinds.get(dated) not in ("date", "time" if part[0] == "hour" else "date"):
+                raise call.fault(f"{shown(dated)} holds no dates. If it should, give their {option('date_format')}")
 
 
 def check_amounts(plan: Plan, batch: Batch, numbers: dict[str, Array], drop: bool) -> None:

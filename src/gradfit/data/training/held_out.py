@@ -13,7 +13,7 @@ from gradfit.data.terms.encoding import Encoding
 from gradfit.data.terms.expressions import Columns, column
 from gradfit.data.terms.factors import Categorical
 from gradfit.data.training.categories import CategoryLearner
-from gradfit.data.training.learn import check_kinds
+from gradfit.data.training.checks import check_kinds
 from gradfit.data.training.plan import GROUPINGS, Plan
 from gradfit.data.training.rows import Parts
 from gradfit.data.training.scan import Scan
@@ -39,7 +39,7 @@ def with_holdout(scan: Scan, parts: P, holdout: float | None, seed: int | None) 
     extras = scan.plan.extras
     if not holdout or random_share(scan.plan, holdout):
         return parts
-    check_kinds(scan)
+    check_kinds(scan.plan, scan.kinds)
     if name := extras.get("time"):
         return parts.changed(holds=_Later(name, latest_trained(partial(quantiles, parts, column(name)), holdout)))
     name = extras["groups"]

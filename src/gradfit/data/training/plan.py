@@ -13,7 +13,8 @@ from gradfit.data.readers.names import Finder, series_name, split_names
 from gradfit.data.terms.calls import Call
 from gradfit.data.terms.encoding import Encoding
 from gradfit.data.terms.expressions import bare_column, columns_of, parts_of
-from gradfit.data.terms.formula import Formula, has_tilde, names_in, parse_formula
+from gradfit.data.terms.formula import Formula, parse_formula
+from gradfit.data.terms.grammar import has_tilde, names_in
 from gradfit.data.terms.text import Documents
 from gradfit.data.types.cells import Batch, Request
 from gradfit.data.types.convert import Converter
@@ -83,17 +84,18 @@ class Plan:
         return tuple(dict.fromkeys((self.target, *self.amounts, *self.extras.values(), *computed)))
 
     @cached_property
-    def quantities(self) -> frozenset[str]:
-        """The columns that a formula computes with."""
+    def computing(self) -> list[Call]:
+        """The formula's calls that do more than take a column as it is."""
         calls = [*self.formula.calls, *filter(None, [self.response])] if self.formula.text else []
-        computing = [
-            call
-            for call in calls
-            if call.function not in ("value", "C", "text")
-            or not bare_column(call.expression)
-            or call in self.formula.offsets
-        ]
-        return frozenset(part[1] for call in computing for part in parts_of(call.expression) if part[0] == "column")
+        plain = {call for call in calls if call.function in ("value", "C", "text") and bare_column(call.expression)}
+        return [*(call for call in calls if call not in plain), *self.formula.offsets]
+
+    @cached_property
+    def quantities(self) -> frozenset[str]:
+        """The columns that those calls need as numbers."""
+        return frozenset(
+            part[1] for call in self.computing for part in parts_of(call.expression) if part[0] == "column"
+        )
 
     def converter(self, source: Input) -> Converter:
         return Converter(Markers(self.na), self.date_format, source.whole_column)
@@ -268,7 +270,7 @@ def _target(formula: Formula, given: str | None, as_values: bool) -> tuple[str, 
 
 def _grouping_columns(source: Input, formula: Formula, calls: list[Call], single: dict[str, str]) -> set[str]:
     """The columns that serve only as categories. Their cells are read as they are spelled."""
-    asked = [call for call in calls if call.function == "C" and bare_column(call.expression)]
+    asked = {call for call in calls if call.function == "C" and bare_column(call.expression)}
     if not asked and single.keys().isdisjoint(GROUPINGS):
         return set()
     numbers = {name for call in calls if call not in asked for name in columns_of(call.expression)}

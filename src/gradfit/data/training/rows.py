@@ -85,7 +85,7 @@ class Part:
                 yield ("missing", name), rows.raw(name) == 0
         if plan.exposure:
             yield ("unexposed", plan.exposure), rows.raw(plan.exposure) == 0
-        for call in (*plan.formula.calls, *filter(None, [plan.response])) if plan.formula.text else ():
+        for call in plan.computing:
             if not bare_column(call.expression):
                 yield ("undefined", call.name), undefined(call.expression, rows, numeric)
 
