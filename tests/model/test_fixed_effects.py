@@ -1,11 +1,14 @@
 """Absorbed categories, against the same models with indicators. test_against_r.py checks their errors."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from scipy.optimize import linprog
 from scipy.sparse.linalg import lsqr
 
 import gradfit
@@ -41,7 +44,7 @@ def test_groups_without_an_optimum_are_left_out_and_counted():
     model, empty = gradfit.fit(ROWS, "n ~ x | person", loss="poisson"), ROWS.groupby("person").n.transform("sum") == 0
     expected = smf.poisson("n ~ x + C(person)", ROWS[~empty]).fit(disp=0)
     assert model.status == "converged" and model.rows == (~empty).sum()
-    assert f"Left out {empty.sum()} rows in {empty.sum() // 5} groups of 'person'" in " ".join(model.notes)
+    assert re.search(f"Left out {empty.sum()} rows .* {empty.sum() // 5} groups of 'person'", " ".join(model.notes))
     assert_allclose(model.predict(ROWS), expected.predict(ROWS[~empty]).reindex(ROWS.index, fill_value=0), atol=1e-4)
 
 
@@ -53,6 +56,29 @@ def test_leaving_out_one_group_can_leave_another_with_one_outcome():
     assert model.status == "converged" and model.rows == len(kept)
     assert_allclose(model.coef, gradfit.fit(kept, "event ~ x | person + year").coef, rtol=1e-4)
     assert (model.predict(rows) == rows.event).drop(kept.index).all()
+
+
+@pytest.mark.parametrize("loss", ["poisson", "logistic"])
+@pytest.mark.parametrize("seed", range(4))
+def test_two_terms_leave_out_the_rows_that_a_linear_program_separates(loss, seed):
+    rng, worker = np.random.default_rng(seed), np.arange(600) // 5
+    firm = np.where(rng.random(600) < 0.12, rng.integers(40, size=600), worker % 40)
+    rows = pd.DataFrame({"worker": worker, "firm": firm, "x": rng.normal(size=600), "y": rng.integers(2, size=600)})
+    forms = pd.get_dummies(rows[["worker", "firm"]].astype(str)).to_numpy(float) * (2 * rows.y.to_numpy()[:, None] - 1)
+    held = (rows.y > 0).to_numpy() & (loss == "poisson")
+    # Maximise the sum of t, with t at most 1 and at most the row's margin.
+    program = linprog(
+        np.r_[np.zeros(160), -np.ones(600)],
+        np.r_[np.c_[-forms, np.eye(600)], np.c_[forms, np.zeros((600, 600))][held]],
+        np.zeros(600 + held.sum()),
+        bounds=[(None, None)] * 160 + [(0, 1)] * 600,
+    )
+    separated = program.x[160:] > 0.5
+    model, rest = (gradfit.fit(each, "y ~ x | worker + firm", loss=loss) for each in (rows, rows[~separated]))
+    assert model.status == "converged" and model.rows == rest.rows == (~separated).sum()
+    means = model.loss_function.mean(model.decision_function(rows))
+    assert_allclose(means[separated], rows.y[separated], atol=1e-8)
+    assert_allclose(means[~separated], rest.loss_function.mean(rest.decision_function(rows[~separated])), atol=1e-4)
 
 
 def test_a_target_that_never_varies_within_a_group_is_refused():

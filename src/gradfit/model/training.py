@@ -58,10 +58,8 @@ class Training:
 
     @property
     def estimated_parameters(self) -> int:
-        """One level of each absorbed term repeats the intercept, and one class of softmax repeats the others."""
-        absorbed = [self.estimated[1:][term.columns].any() for term in self.dataset.terms if term.absorbed]
-        count = int(self.estimated.sum() - sum(absorbed)) + (any(absorbed) and not self.problem.intercept)
-        return count * max(1, self.problem.objective.loss.outputs - 1)
+        """One class of softmax repeats the others."""
+        return int(self.estimated.sum()) * max(1, self.problem.objective.loss.outputs - 1)
 
     def require_unchanged(self) -> None:
         """Guards what is computed after the fit. Large arrays aren't copied, so their owner may have changed them."""
