@@ -20,7 +20,7 @@ def fit(cli):
 
 def test_clustered_relativities_as_csv_and_excel(fit):
     assert [fit(f"--cluster firm --table t.{kind} --exponentiate").code for kind in ("csv", "xlsx")] == [0, 0]
-    text, sheet = pd.read_csv("t.csv"), pd.read_excel("t.xlsx")
+    text, sheet = pd.read_csv("t.csv"), pd.read_excel("t.xlsx", engine="openpyxl")
     assert_allclose(text.iloc[:, 2:], sheet.iloc[:, 2:], rtol=1e-14)
     assert text.name[1] == "'=1+1" and sheet.name[1] == "=1+1" and set(sheet.name[2:]) == {"plan=甲", "plan=乙"}
     assert openpyxl.load_workbook("t.xlsx").active["B3"].data_type == "s"
@@ -44,3 +44,10 @@ def test_anova_of_one_model_and_of_two(fit, cli):
     fit("--exclude firm,plan --holdout 0.2 --save other.json")
     ending = cli("anova other.json large.json")
     assert ending.code == 2 and "different rows" in ending.err
+
+
+@pytest.mark.parametrize("by", ["plan", "firm"])
+def test_actual_against_expected_by_a_column_inside_or_outside_the_model(fit, tmp_path, by):
+    assert fit(f"--exclude firm --by {by} --plot figure.svg --report page.html").code == 0
+    assert f"<!-- {by} -->" in (tmp_path / "figure.svg").read_text(encoding="utf-8")
+    assert "Residuals against predictions" in (tmp_path / "page.html").read_text(encoding="utf-8")

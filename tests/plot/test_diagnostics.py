@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from plot.drawn import marked, words
 
 import gradfit
-from gradfit.plot.figures import calibration as plot
+from gradfit import plot
 
 RNG = np.random.default_rng(0)
 ROWS = pd.DataFrame({"x": RNG.normal(size=500), "plan": RNG.choice([*"abc"], 500), "years": RNG.uniform(0.1, 2, 500)})
@@ -62,6 +62,17 @@ def test_actual_against_expected_by_level(by, data):
     levels = [label.get_text() for label in ax.get_xticklabels()]
     assert_shows(ax, *(each[levels] for each in rates(model, by)))
     assert not any(label.get_parse_math() for label in ax.get_xticklabels())
+
+
+def test_held_out_rows_of_a_new_level_stand_apart():
+    ax = plot.actual_expected(claims(test=ROWS.replace({"plan": {"c": "new"}})), "plan").axes[0]
+    actual = dict(zip((label.get_text() for label in ax.get_xticklabels()), marked(ax, "o")[:, 1], strict=True))
+    assert actual == pytest.approx(rates(claims(), "plan")[0].rename({"c": "(unseen)"}).to_dict())
+
+
+def test_dates_are_drawn_as_years():
+    rows = ROWS.assign(day=np.where(ROWS.x > 0, "2021-01-01", "2020-07-02"))
+    assert_allclose(marked(plot.actual_expected(claims(), "day", rows).axes[0], "o")[:, 0], [2020.5, 2021], atol=0.01)
 
 
 def test_a_loaded_classifier_against_a_number_of_a_file(tmp_path):

@@ -5,6 +5,8 @@ With an exposure, both are rates, and the groups' sizes are exposures.
 
 from __future__ import annotations
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +33,7 @@ from gradfit.output.wording import nearest, shown
 if TYPE_CHECKING:
     from gradfit.model.result import Model
 
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:]+)?$")
 _SAMPLE_ROWS = 50_000  # that place the edges between groups
 _MOST_VALUES = 25  # a column with more different values is cut into ranges
 
@@ -100,14 +103,23 @@ def by_prediction(model: Model, groups: int) -> Calibration:
     return _of_own_rows(model, _Grouping(None), None, groups)
 
 
+def features_of(model: Model) -> list[str]:
+    return [*(term.name for term in model.terms if term.categories), *model.names]
+
+
 def by_feature(model: Model, name: str, groups: int) -> Calibration:
     """By one of the model's columns, or by the levels of one of its categories."""
     category = next((term for term in model.terms if term.name == name and term.categories), None)
     if category:
         columns = np.arange(category.columns.start, category.columns.stop)
-        return _of_own_rows(model, _Grouping(columns), _level_names(model, category), groups)
-    if name not in model.names:
-        known = [*(term.name for term in model.terms if term.categories), *model.names]
+        labels = _level_names(model, category)
+        if model.training and model.training.dataset.held_out is not None:
+            # Those rows have further columns for levels that training never saw.
+            spare = [np.r_[place] for term, place in model.encoding.spare_places.items() if term.name == name]
+            columns = np.concatenate([columns, *spare])
+            labels += ["(unseen)"] * (1 + len(columns) - len(labels))
+        return _of_own_rows(model, _Grouping(columns), labels, groups)
+    if name not in (known := features_of(model)):
         raise InputError(
             f"{shown(name)} is not a column or a category of the model. {nearest(name, known)}"
             "For any other column, give the table as data."
@@ -146,14 +158,22 @@ def _column(parts: list[Cells], decimal: str | None) -> tuple[Array, list[str] |
     """Numbers, or else each row's place among the labels. A date becomes its year, with a fraction."""
     if all(part.numbers is not None and part.declared in (None, "number", "date") for part in parts):
         numbers = np.concatenate([part.numbers for part in parts if part.numbers is not None]).astype(np.float64)
-        return 1970 + numbers / 365.2425 if any(part.declared == "date" for part in parts) else numbers, None
+        return _years(numbers) if any(part.declared == "date" for part in parts) else numbers, None
     coded, markers = [part.distinct() for part in parts], Markers()
     texts = sorted({text.strip() for own, _ in coded for text in own}, key=natural_order)
     found = {text: np.nan if text in markers else parse_number(text, decimal or ".") for text in texts}
     are_numbers = None not in found.values() and not any(part.declared == "text" for part in parts)
     found = found if are_numbers else {text: place for place, text in enumerate(texts)}
+    if not are_numbers and all(_ISO_DATE.match(text) for text in texts if text):
+        with suppress(ValueError):
+            days = (np.array(texts, "datetime64[s]") - np.datetime64(0, "s")) / np.timedelta64(1, "D")
+            found, are_numbers = dict(zip(texts, _years(days).tolist(), strict=True)), True
     values = [np.array([found[text.strip()] for text in own], np.float64)[codes] for own, codes in coded]
     return np.concatenate(values), None if are_numbers else [text or "(missing)" for text in texts]
+
+
+def _years(days: Array) -> Array:
+    return 1970 + days / 365.2425
 
 
 def _exposure(block: Block) -> Array:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from gradfit.errors import DivergedError, InputError
+from gradfit.model.calibration import predicts_means
 from gradfit.model.result import Model
 from gradfit.model.summary import outline
 from gradfit.output.atomic import replacing
@@ -22,6 +23,7 @@ from gradfit.plot.options import View
 
 _PACKAGE = "gradfit.plot.export"
 _MOST_ROWS = 500
+_LEAST_CHECKED_ROWS = 50
 _SCREEN_DPI = 90
 
 
@@ -47,8 +49,9 @@ def _fit(model: Model, view: View) -> dict[str, Any]:
     if model.training is None:
         name, description = "loss", "The loss curve"
         notes = [*notes, "The fit and the surface are left out: a loaded model doesn't carry its data."]
-    sizes = {"coefficients": "The largest coefficients"} if len(model.column_names) > 1 else {}
+    sizes = {"coefficients": "The largest coefficients"} if len(model.names) > 1 else {}
     penalty = {"path": "The regularisation path", "validation": "The validation curve"} if model.validation else {}
+    checks = {"residuals": "Residuals against predictions", "lift": "Actual and expected in tenths of the predictions"}
     return {
         "title": f"A linear model of {model.target}",
         "status": model.status,
@@ -59,10 +62,16 @@ def _fit(model: Model, view: View) -> dict[str, Any]:
             _section("Metrics", parts.metrics, model, {}),
             _section("Coefficients", parts.coefficients, model, {} if model.status == "diverged" else sizes),
             {"title": "Effects", "rows": [], "pictures": _pictures(_effects(model))},
+            _section("Checks of the fit", [], model, checks if _can_be_checked(model) else {}),
             _section("The choice of penalty", [], model, penalty),
         ],
         "notes": notes,
     }
+
+
+def _can_be_checked(model: Model) -> bool:
+    """A few rows show no pattern, and the fit's own figure has them all."""
+    return model.training is not None and predicts_means(model) and model.rows >= _LEAST_CHECKED_ROWS
 
 
 def _race(race: Race, view: View) -> dict[str, Any]:

@@ -27,7 +27,9 @@ from gradfit.plot.text import make_literal, number, shown
 _DOTS = 3_000
 _MOST_GROUPS, _MOST_LEVELS = 100, 30
 _RESIDUAL_GROUPS = 20
-_BAR_HEIGHT = 0.25  # of the panel, for the largest group
+_BAR_HEIGHT = 0.2  # of the panel, for the largest group
+_LEGEND_GAP, _SLANTED_LETTER = 0.52, 0.05  # inches
+_UPRIGHT_LETTERS = 45  # more than this along the axis would overlap
 _CRITICAL = NormalDist().inv_cdf(0.975)
 
 
@@ -107,20 +109,22 @@ def actual_expected(
     (panel,) = layout.axes_for(ax)
     caption = f"The {found.rows}"
     if found.labels is not None and len(found.labels) > _MOST_LEVELS:
-        caption += f" of the {_MOST_LEVELS} largest of {len(found.labels):,} levels"
+        caption += f"; only the {_MOST_LEVELS} largest of {len(found.labels):,} levels"
         found = found.largest(_MOST_LEVELS)
     places = found.places if found.labels is None else np.arange(len(found.labels))
-    _draw(panel, places, found)
-    if found.labels is not None:
-        labels = [shown(label) for label in found.labels]
-        slanted = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if sum(map(len, labels)) > 45 else {}
-        panel.set_xticks(places, labels, **slanted)  # type: ignore[arg-type]
+    labels = [shown(label) for label in found.labels or ()]
+    slanted = sum(map(len, labels)) > _UPRIGHT_LETTERS
+    _draw(panel, places, found, _LEGEND_GAP + (_SLANTED_LETTER * max(map(len, labels)) if slanted else 0))
+    if labels:
+        panel.set_xticks(places, labels)
+    for label in panel.get_xticklabels() if slanted else ():
+        label.set(rotation=40, ha="right", rotation_mode="anchor")
     # The bars stand on the panel's floor, whatever its limits are.
     width = 0.7 * np.diff(places).min() if len(places) > 1 else 0.5
     heights, frame = _BAR_HEIGHT * found.size / found.size.max(), panel.get_xaxis_transform()
     limits = panel.get_ylim()
     panel.bar(places, heights, width, transform=frame, color=style.GREY, alpha=0.25, lw=0)
-    panel.set_ylim(limits[0] - (limits[1] - limits[0]) * _BAR_HEIGHT, limits[1])
+    panel.set_ylim(limits[0] - (limits[1] - limits[0]) * _BAR_HEIGHT / (1 - _BAR_HEIGHT), limits[1])
     sizes = f"grey bars show the {'exposure' if model.exposure else 'size'}"
     style.finish(panel, "Actual against expected", style.joined(caption, sizes), shown(by), _mean_name(model))
     make_literal(panel, *panel.get_xticklabels())
@@ -133,12 +137,11 @@ def _check(model: Model, groups: int) -> None:
         raise InputError(f"groups must be a whole number from 2 to {_MOST_GROUPS}, not {groups!r}.")
 
 
-def _draw(ax: Axes, places: Array, found: Calibration) -> None:
+def _draw(ax: Axes, places: Array, found: Calibration, gap: float = _LEGEND_GAP) -> None:
     actual = _with_bars(ax, places, found.actual, found.stderr)
     line = "-" if found.labels is None else ""
     expected = ax.plot(places, found.expected, marker="D", ls=line, color=style.VERMILION, lw=1.6, ms=4.5, zorder=3)[0]
-    corner = "upper left" if found.expected[0] < found.expected[-1] else "upper right"
-    style.legend(ax, [(actual, "actual, with its 95% interval"), (expected, "expected")], corner)
+    style.legend(ax, [(actual, "actual, with its 95% interval"), (expected, "expected")], gap=gap)
 
 
 def _with_bars(ax: Axes, x: Array, y: Array, stderr: Array) -> Artist:

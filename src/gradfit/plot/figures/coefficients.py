@@ -62,7 +62,7 @@ def draw_coefficients(ax: Axes, model: Model, scaled: bool | None = None, most: 
         if outputs > 1:
             entries.append((marks, shown((model.classes or ())[output])))
     if entries:
-        style.legend(ax, entries, "lower right")
+        style.legend(ax, entries)
     ax.set_yticks(np.arange(len(order)), [shown(model.column_names[column]) for column in order])
     ax.set_ylim(max(len(order), 1) - 0.4, -0.6)
 
