@@ -25,6 +25,8 @@ class OpenPage:
             playground.save(path := self._folder / "page.html")
         self.browser.open(path, fragment, **screen)
         self._used = True
+        # The charts take their final size in the first frame, which may come after the page has loaded.
+        self.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
 
     def go(self, fragment):
         """Edits the address of the page that is open."""

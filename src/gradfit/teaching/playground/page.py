@@ -17,7 +17,7 @@ from urllib.parse import urlencode
 import numpy as np
 
 from gradfit.engine.losses import Loss
-from gradfit.engine.rules import RULES, SCHEDULES, Rule
+from gradfit.engine.rules import NAMED_RULES, RULES, SCHEDULES, Rule
 from gradfit.engine.tracing import TraceError
 from gradfit.errors import InputError
 from gradfit.options import OPTIONS, ReadOptions, refuse_unknown
@@ -37,6 +37,7 @@ READING = (
     "memory",
 )
 _PACKAGE = "gradfit.teaching.playground"
+_BUILT_IN = {type(rule) for rule in NAMED_RULES.values()}
 _MOST_PINS = 6
 _MORE_SCHEDULES: dict[str, Callable[[int], float]] = {
     "exponential": lambda t: 0.98**t,
@@ -152,7 +153,7 @@ class _Menu:
             if callable(rule.schedule):
                 self.schedules[schedule] = formulas.schedule_code(rule.schedule)
             part = ""
-            if type(rule).__module__ != Rule.__module__:
+            if type(rule) not in _BUILT_IN:
                 name = f"own{len(self.rules)}"
                 self.rules[name] = self._described(rule)
         except TraceError as error:
@@ -187,8 +188,7 @@ class _Menu:
 
     @staticmethod
     def _described(rule: Rule) -> dict[str, object]:
-        built_in = type(rule).__module__ == Rule.__module__
-        return {"title": type(rule).__name__, "builtIn": built_in, **formulas.rule_code(rule)}
+        return {"title": type(rule).__name__, "builtIn": type(rule) in _BUILT_IN, **formulas.rule_code(rule)}
 
 
 def _language(given: object) -> str:
