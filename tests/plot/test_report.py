@@ -79,7 +79,7 @@ def test_names_stay_text(browser, tmp_path):
         assert set(NAMES) <= set(headings)
         assert browser.evaluate("window.ran === undefined && !document.querySelector('b')")
     assert NAMES[0] in browser.evaluate("document.title")
-    assert browser.evaluate("[...document.images].map(image => image.naturalWidth > 100)") == [True]
+    assert browser.evaluate("[...document.images].map(image => image.naturalWidth > 100)") == [True] * 4
     assert not browser.complaints()
 
 
