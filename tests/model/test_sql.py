@@ -26,7 +26,7 @@ TYPES |= {"code": "INTEGER", "zip": "TEXT", "day": "TIMESTAMP", "clock": "TIME",
 
 def made(rows, seed):
     rng = np.random.default_rng(seed)
-    towns = ["O'Hare", 'say "hi"', "北京", "a\\b %s", "x'); DROP TABLE t; --", "Oslo", None]
+    towns = ["O'Hare", 'say "hi"', "北京", "a\\b %s", "x'); DROP TABLE t; --", "Oslo", "two\n  lines", None]
     frame = pd.DataFrame({"id": range(rows), "x": rng.uniform(1, 9, rows), "z": rng.normal(size=rows)})
     frame["years"], frame[TOWN] = rng.uniform(0.5, 2, rows), rng.choice(towns, rows)
     frame["code"], frame["zip"] = rng.integers(1, 5, rows), [f"z{each}" for each in rng.integers(0, 260, rows)]

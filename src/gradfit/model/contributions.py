@@ -10,6 +10,8 @@ from gradfit.data.terms.encoding import Encoding
 from gradfit.engine.arrays import Array
 from gradfit.engine.blocks.block import Block
 from gradfit.engine.sources.budget import require_memory
+from gradfit.engine.sources.cluster import is_dask
+from gradfit.errors import InputError
 from gradfit.model.prediction import predictions
 from gradfit.model.table import data_frame
 
@@ -21,6 +23,8 @@ INTERCEPT, OFFSET = "(intercept)", "(offset)"
 
 def contributions(model: Model, data: Any, offset: Any, exposure: Any, read_options: dict[str, Any]) -> Any:
     """A data frame whose rows sum to the scores or, with a score for each class, a dict of them by class."""
+    if is_dask(data):
+        raise InputError("Contributions are made in this process's memory. Compute the rows first, or some of them.")
     encoding = model.encoding if model.encoding and not model.encoding.indices else None
     names = [term.name for term in encoding.terms] if encoding else list(model.column_names)
 

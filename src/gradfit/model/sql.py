@@ -245,11 +245,11 @@ def _exponential(z: Sql) -> Sql:
 
 
 def _logistic(z: Sql) -> Sql:
-    return binary("/", literal(1.0), binary("+", literal(1.0), _exponential(_negated(z))))
+    return _chance_against(binary("*", literal(-1.0), z))
 
 
-def _negated(z: Sql) -> Sql:
-    return binary("*", literal(-1.0), z)
+def _chance_against(z: Sql) -> Sql:
+    return binary("/", literal(1.0), binary("+", literal(1.0), _exponential(z)))
 
 
 _INVERSE_LINKS: dict[str, Callable[[Sql], Sql]] = {"identity": lambda z: z, "log": _exponential, "logit": _logistic}
@@ -264,7 +264,7 @@ def _outputs(model: Model, query: _Query) -> dict[str, Sql]:
     labels = [*map(literal, model.classes)]
     if len(scores) == 1:
         label = case([(binary(">", z, literal(0.0)), labels[1]), (is_known(z), labels[0])])
-        chances = [_logistic(_negated(z)), _logistic(z)] if link == "logit" else []
+        chances = [_chance_against(z), _logistic(z)] if link == "logit" else []
     else:
         step = query.step("margins")
         greatest = exp.Greatest(this=z.copy(), expressions=[each.copy() for each in scores[1:]])

@@ -217,6 +217,6 @@ class Reader:
 
 
 def _size(expression: Expression) -> int:
-    """Roughly, in SQL, where a guard repeats what it guards."""
+    """Roughly, in SQL, where a test of a function's domain repeats its argument."""
     inner = sum(_size(each) for each in expression if isinstance(each, tuple))
     return 1 + inner * (1 if expression[0] in ("+", "-", "*", "/") else 3)

@@ -14,14 +14,12 @@ import numpy as np
 from gradfit.data.cluster.alignment import Partitions, in_memory, partition
 from gradfit.data.inputs.arrays import (
     coded_target,
-    column_names,
     declared_order,
-    label_notes,
     matrix_parts,
+    named_dataset,
     row_values,
     total_offset,
 )
-from gradfit.data.readers.names import series_name
 from gradfit.data.types.spellings import class_order
 from gradfit.engine.blocks.block import Block
 from gradfit.engine.dataset import Dataset
@@ -49,16 +47,7 @@ def array_dataset(
     labels = _labels(workers, parts, firsts, target)
     jobs = [(_block, parts.inputs(at), (list(beside), first, labels)) for at, first in enumerate(firsts)]
     source = workers.source(workers.map(jobs))
-    columns = column_names(names, source.columns)
-    return Dataset(
-        source,
-        columns,
-        series_name(target) or "y",
-        labels,
-        exposure is not None,
-        notes=label_notes(labels),
-        offset=offset is not None,
-    )
+    return named_dataset(source, names, target, labels, offset, exposure)
 
 
 def _labels(workers: Workers, parts: Partitions, firsts: list[int], target: Any) -> Labels:

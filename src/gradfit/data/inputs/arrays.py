@@ -16,6 +16,7 @@ from gradfit.data.types.spellings import alike, class_order, typed_labels
 from gradfit.engine.arrays import Array
 from gradfit.engine.blocks.block import Block, csr
 from gradfit.engine.dataset import Dataset, NumberedNames
+from gradfit.engine.sources.base import Source
 from gradfit.engine.sources.memory import MemorySource
 from gradfit.errors import InputError
 from gradfit.output.wording import listed, shown
@@ -38,10 +39,16 @@ def array_dataset(
         dense = dense.copy()
     y, labels = coded_target(target, rows)
     block = Block(dense, sparse, y, row_values("weights", weights, rows), total_offset(offset, exposure, rows))
-    columns = column_names(names, block.columns)
+    return named_dataset(MemorySource([block]), names, target, labels, offset, exposure)
+
+
+def named_dataset(
+    source: Source, names: Sequence[str] | None, target: Any, labels: tuple[Any, ...] | None, offset: Any, exposure: Any
+) -> Dataset:
+    """The dataset of an array's rows, wherever they are held."""
     return Dataset(
-        MemorySource([block]),
-        columns,
+        source,
+        column_names(names, source.columns),
         series_name(target) or "y",
         labels,
         exposure is not None,

@@ -9,7 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from gradfit.data.inputs.arrays import array_dataset, coded_target, column_names, row_values, total_offset
+from gradfit.data.inputs.arrays import (
+    array_dataset,
+    coded_target,
+    named_dataset,
+    row_values,
+    total_offset,
+)
 from gradfit.engine.arrays import Array, device_of, to_host
 from gradfit.engine.blocks.block import Block
 from gradfit.engine.dataset import Dataset
@@ -69,8 +75,7 @@ def gpu_dataset(
         y, weights = _per_row("The target", target, len(dense)), _per_row("weights", weights, len(dense))
         assert y is not None
         block = Block(dense, None, y, weights, _offset(offset, exposure, len(dense)))
-    columns = column_names(names, block.columns)
-    return Dataset(GpuSource(block), columns, "y", labels, exposure is not None, offset=offset is not None)
+    return named_dataset(GpuSource(block), names, target, labels, offset, exposure)
 
 
 def gpu_block(data: Any) -> Block:

@@ -1,6 +1,6 @@
 """A table in parts that are read apart, on a cluster: each is scanned alone, and what the scans found is merged.
 
-What a single scan settles as it goes (each column's kind, and the order of day and month) is agreed beforehand.
+What a single scan decides as it goes (each column's kind, and the order of day and month) is agreed beforehand.
 """
 
 from __future__ import annotations
@@ -54,7 +54,7 @@ class PartScan(Scan):
         return self.store.size
 
     def propose(self, source: Input) -> Agreement:
-        """Read just enough to settle every column."""
+        """Read just enough to find every column's kind."""
         orders, converter = {}, self.plan.converter(source)
         request = Request({}, frozenset(self.categorical), markers=converter.markers.spellings)
         for batch in source.batches(self.plan.columns, request):
