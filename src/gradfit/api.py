@@ -14,6 +14,7 @@ from gradfit.engine.rules import Rule
 from gradfit.errors import ConvergenceWarning, DataWarning, WarningNote
 from gradfit.model.result import Model
 from gradfit.model.solve import needs_warning, solve
+from gradfit.model.wide import WideModel, used_columns
 from gradfit.options import OPTIONS, Settings, refuse_unknown
 
 Columns = str | int | Sequence[str | int] | None
@@ -105,4 +106,6 @@ def fit_by_name(given: Mapping[str, Any], on_read: Callable[[Dataset], object] |
     """``fit`` without the warning. ``on_read`` may refuse the dataset before it is fitted."""
     settings = Settings.of(given)
     with open_dataset(**settings.for_reading(given), on_read=on_read) as dataset:
+        if used := used_columns(dataset, settings):
+            return WideModel(solve(used.narrowed_dataset(dataset), settings), used)
         return solve(dataset, settings)

@@ -38,6 +38,7 @@ _NEED_ERRORS = "report", "anova", "robust", "cluster", "weight_kind", "dispersio
         "Figures",
         flag("--plot", "FILE", "Draw the fit, the surface and the loss curve: .png, .svg, .pdf or .gif."),
         flag("--figure", "NAME", "Draw just one figure, such as fit, surface, surface3d, loss or coefficients."),
+        flag("--by", "COL", "Draw actual against expected by this column, to the file of --plot."),
     ),
     *options.VIEW,
     *options.under(

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 
@@ -22,23 +23,24 @@ from gradfit.engine.arrays import Array, SparseMatrix
 from gradfit.engine.blocks.block import Block, csr
 from gradfit.engine.cross_validation import is_auto
 from gradfit.engine.dataset import Dataset, NumberedNames
-from gradfit.engine.history import History
 from gradfit.engine.losses import Loss
-from gradfit.engine.online import Summary, learn, summary_of_fit
+from gradfit.engine.objective.used_columns import UsedColumns
 from gradfit.engine.rules import Rule
 from gradfit.engine.sources.memory import MemorySource
 from gradfit.engine.sources.threads import using_threads
 from gradfit.errors import DataWarning, DivergedError, InputError, WarningNote
+from gradfit.estimators.fitting import fitted_models
 from gradfit.estimators.formulas import FormulaTable, require_frame, table_and_target
+from gradfit.estimators.incremental import PastRows
 from gradfit.estimators.validation import is_plain_matrix, is_plain_target, require_finite
 from gradfit.model.prediction import predictions
 from gradfit.model.result import Model
 from gradfit.model.scores import Finish, predicted
-from gradfit.model.solve import model_and_solution, needs_warning
+from gradfit.model.solve import needs_warning
+from gradfit.model.wide import WideModel, used_columns
 from gradfit.options import Settings, checked_switch
 
-_MOST_PATH_NUMBERS = 50_000
-_ALL = slice(None)
+_FITTED = "coef_", "intercept_", "model_", "status_", "message_", "n_iter_", "_narrow", "_past", "_table_model"
 _GATHER_COST = 4  # looking up one coefficient, in copies of one
 
 
@@ -50,7 +52,6 @@ class LinearEstimator(BaseEstimator):
     """One linear model, or one for each class against the rest. Subclasses turn y into numbers or class codes."""
 
     n_features_in_: int
-    coef_: Array
     intercept_: Array
 
     def __init__(
@@ -84,19 +85,39 @@ class LinearEstimator(BaseEstimator):
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "coef_")
+        return "coef_" in vars(self) or "_narrow" in vars(self)
 
     @property
     def penalty(self) -> str:
         """scikit-learn's name for the kind of penalty. ``SelectFromModel`` reads it, and keeps a lasso's nonzeros."""
         return "l1" if self.l1_ratio == 1 else "l2" if self.l1_ratio == 0 else "elasticnet"
 
-    def _keep(self, parameters: Array) -> None:
-        self.coef_, self.intercept_ = parameters[:, 1:].copy(), parameters[:, 0].copy()
+    @cached_property
+    def coef_(self) -> Array:
+        """For a hashed matrix it is made only when first read, as it may be far larger than the model."""
+        if "_narrow" not in vars(self):
+            raise AttributeError("coef_")
+        used, coef = self.__dict__.pop("_narrow")
+        return self._as_attribute(used.widened(coef, intercept=False))
 
-    def _parameters(self, columns: Array | slice = _ALL) -> Array:
-        # Read from the attributes each time, as people do set them.
-        return np.column_stack([np.atleast_1d(self.intercept_), np.atleast_2d(self.coef_)[:, columns]])
+    def _as_attribute(self, by_output: Array) -> Any:
+        """Values with a first axis of outputs, in the shape that scikit-learn gives them."""
+        return by_output
+
+    def _keep(self, parameters: Array, used: UsedColumns | None = None) -> None:
+        self.intercept_ = self._as_attribute(parameters[:, 0].copy())
+        if used:
+            self.__dict__.pop("coef_", None)
+            self._narrow = used, parameters[:, 1:]
+        else:
+            self.coef_ = self._as_attribute(parameters[:, 1:].copy())
+
+    def _coefficients(self) -> tuple[UsedColumns | None, Array]:
+        """(outputs, columns), for only the used columns if there are such. People set ``coef_``, so it comes first."""
+        return (None, np.atleast_2d(self.coef_)) if "coef_" in vars(self) else self._narrow
+
+    def _with_intercept(self, coef: Array) -> Array:
+        return np.column_stack([np.atleast_1d(self.intercept_), coef])
 
     @property
     def _names(self) -> Sequence[str]:
@@ -124,8 +145,9 @@ class LinearEstimator(BaseEstimator):
 
     def _start(self) -> Array | None:
         """Where a warm start would begin. The last fit is forgotten, so that one that fails leaves nothing stale."""
-        start = self._parameters() if checked_switch("warm_start", self.warm_start) and hasattr(self, "coef_") else None
-        for name in ("coef_", "intercept_", "model_", "status_", "message_", "n_iter_", "_summaries", "_table_model"):
+        warm = checked_switch("warm_start", self.warm_start) and self.__sklearn_is_fitted__()
+        start = self._with_intercept(np.atleast_2d(self.coef_)) if warm else None
+        for name in _FITTED:
             self.__dict__.pop(name, None)
         return start
 
@@ -134,28 +156,36 @@ class LinearEstimator(BaseEstimator):
         l1, l2 = self._penalties(_total_weight(y, weights))
         given = {"intercept": self._intercept(), "tol": self.tol, "optimizer": self.optimizer, "seed": self._seed()}
         settings = Settings.of(given, loss=loss, l1=l1, l2=l2)
-        models, summaries = [], []
         with using_threads(self._threads()), self._opened(X, y, weights, settings) as dataset:
             if dataset.source.rows < len(y):  # a formula drops incomplete rows, and perhaps a whole class with them
                 l1, l2 = self._penalties(dataset.source.reduce(lambda block: _total_weight(block.y, block.weights)))
                 settings = replace(settings, l1=l1, l2=l2, loss="cross_entropy" if loss.is_multiclass else loss)
                 start = None
-            usable = start is not None and start.shape == (count * loss.outputs, 1 + dataset.source.columns)
-            for event, own in enumerate(np.split(np.asarray(start), count) if usable else [None] * count):
-                rows = replace(dataset, source=dataset.source.transform(_against_rest, event)) if count > 1 else dataset
-                model, summary = self._solved(rows, _warmed(settings, own))
-                models.append(model)
-                summaries += [summary] if summary else []
+            if start is not None and start.shape != (count * loss.outputs, 1 + dataset.source.columns):
+                start = None
+            rows = dataset
+            if used := used_columns(dataset, settings):
+                rows, start = (
+                    used.narrowed_dataset(dataset),
+                    None if start is None else start[:, np.r_[0, 1 + used.indices]],
+                )
+            try:
+                fits = fitted_models(rows, settings, count, start, used is not None)
+            except InputError:
+                require_finite(dataset.source, dataset.names)
+                raise
 
+        models = [model for model, _ in fits]
         worst = max(models, key=lambda model: (model.status == "diverged", model.status != "converged"))
-        parameters = np.concatenate([model.parameters for model in models])
+        parameters = np.concatenate([model.parameters for model in models]) if count > 1 else worst.parameters
         if isinstance(X, FormulaTable):
             self._table_model = replace(worst, parameters=parameters)
             self._keep(parameters[:, : 1 + len(worst.names)])  # absorbed effects are not coefficients
         else:
-            self._keep(parameters)
-            self._summaries, self._strengths = summaries, [(model.l1, model.l2) for model in models]
-        self.model_: Model | list[Model] = models[0] if len(models) == 1 else models
+            self._keep(parameters, used)
+            self._past = PastRows([record for _, record in fits if record], [(m.l1, m.l2) for m in models], used)
+        shown = [WideModel(model, used) if used else model for model in map(self._labelled, models)]
+        self.model_: Model | list[Model] = shown if count > 1 else shown[0]
         self.status_, self.message_ = str(worst.status), worst.message
         self.n_iter_ = max(1, *(int(model.history.step[-1]) for model in models))
         for note in worst.notes:
@@ -170,55 +200,36 @@ class LinearEstimator(BaseEstimator):
         dataset = Dataset(MemorySource([Block(*matrix_parts(X), y, weights)]), self._names)
         return nullcontext(with_extras(dataset, settings.with_split_columns({})) if settings.automatic else dataset)
 
-    def _solved(self, dataset: Dataset, settings: Settings) -> tuple[Model, Summary | None]:
-        """The model without its rows and, for an array, the summary of them that ``partial_fit`` carries on from."""
-        try:
-            model, solution = model_and_solution(dataset, settings)
-        except InputError:
-            require_finite(dataset.source, dataset.names)
-            raise
-        assert model.training is not None
-        summary = None
-        with np.errstate(all="ignore"):
-            if dataset.encoding is None:
-                anchor = model.training.optimum if model.status == "diverged" else model.parameters
-                summary = summary_of_fit(model.training.problem, anchor, solution[1] if solution else None)
-            model = model.without_rows()
-        return replace(model, history=_shortened(model.history)), summary
+    def _labelled(self, model: Model) -> Model:
+        """The model with the user's labels, if it has classes."""
+        return model
 
     def _next_chunk(self, X: Any, y: Any) -> tuple[Any, Array]:
         if self.formula is not None:
             raise InputError("A formula learns its knots and levels from all the rows, so partial_fit can't use one.")
-        return self._checked(X, y, reset=not hasattr(self, "_summaries"))
+        return self._checked(X, y, reset=not hasattr(self, "_past"))
 
     def _partial_fit(self, X: Any, y: Array, weights: Array | None, loss: Loss, count: int = 1) -> None:
-        columns, fitted = X.shape[1], hasattr(self, "_summaries")
-        if fitted:
-            pasts = self._summaries
-            if (pasts[0].loss.name, pasts[0].intercept) != (loss.name, self._intercept()):
-                raise InputError("loss and fit_intercept can't change between calls of partial_fit. Use a fresh clone.")
-        else:
-            pasts = [Summary.empty(loss, self._intercept(), columns)] * count
+        block, intercept = Block(*matrix_parts(X), y, weights), self._intercept()
+        past = getattr(self, "_past", None) or PastRows.none(block, loss, intercept, count)
+        before = past.summaries[0]
+        if (before.loss.name, before.intercept) != (loss.name, intercept):
+            raise InputError("loss and fit_intercept can't change between calls of partial_fit. Use a fresh clone.")
+        strengths = past.strengths
         if not is_auto(self.alpha):
-            strengths = [self._penalties(pasts[0].weight + _total_weight(y, weights))] * count
-        elif fitted:
-            strengths = self._strengths
-        else:
+            strengths = [self._penalties(before.weight + _total_weight(y, weights))] * count
+        elif not strengths:
             raise InputError('alpha="auto" needs all the rows at once. Give a number, or call fit on the first chunk.')
 
-        block = Block(*matrix_parts(X), y, weights)
         require_finite(MemorySource([block]), self._names)
-        blocks = [_against_rest(block, event) for event in range(count)] if count > 1 else [block]
         with using_threads(self._threads()):
-            summaries = [
-                learn(past, rows, loss, np.full(columns, l1), np.full(columns, l2))
-                for past, rows, (l1, l2) in zip(pasts, blocks, strengths, strict=True)
-            ]
-        self._keep(np.concatenate([summary.parameters for summary in summaries]))
-        self._summaries, self._strengths = summaries, strengths
+            self._past = past = past.with_chunk(block, loss, strengths)
+        self._keep(past.parameters, past.used)
         self.__dict__.pop("model_", None)
         self.status_, self.n_iter_ = "unfinished", 1
-        self.message_ = f"Learned from {summaries[0].rows:,} rows, seen once each. Only fit can confirm an optimum."
+        self.message_ = (
+            f"Learned from {past.summaries[0].rows:,} rows, seen once each. Only fit can confirm an optimum."
+        )
 
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():  # scikit-learn's own test is slow beside one row's prediction
@@ -234,11 +245,14 @@ class LinearEstimator(BaseEstimator):
                 return predictions(self._table_model, finish, X, None, None, {})
         dense, sparse = matrix_parts(self._checked(X, reset=False))
         block = scored = Block(dense, sparse, np.empty(len(dense)))
-        if sparse is not None and _GATHER_COST * block.entries < block.columns:
-            narrow, columns = _stored_columns(sparse)
-            scored, parameters = Block(dense, narrow, block.y), self._parameters(columns)
-        else:
-            parameters = self._parameters()
+        used, coef = self._coefficients()
+        if used:
+            require_finite(MemorySource([block]), self._names)
+            scored = used.narrowed_block(block)
+        if scored.sparse is not None and _GATHER_COST * scored.entries < scored.columns:
+            narrow, columns = _stored_columns(scored.sparse)
+            scored, coef = Block(dense, narrow, block.y), coef[:, columns]
+        parameters = self._with_intercept(coef)
         try:
             with using_threads(self._threads()):
                 return predicted(scored, parameters, NumberedNames(scored.columns), finish)
@@ -278,10 +292,6 @@ class LinearEstimator(BaseEstimator):
         return int(self.n_jobs if self.n_jobs > 0 else max(1, cpu_count() + 1 + self.n_jobs))
 
 
-def _against_rest(block: Block, event: int) -> Block:
-    return replace(block, y=(block.y == event).astype(np.float64))
-
-
 def _stored_columns(sparse: SparseMatrix) -> tuple[SparseMatrix, Array]:
     """The matrix with a column for each stored value, and where those were. A few rows then cost by their nonzeros."""
     places = np.arange(sparse.nnz, dtype=sparse.indptr.dtype)
@@ -290,18 +300,3 @@ def _stored_columns(sparse: SparseMatrix) -> tuple[SparseMatrix, Array]:
 
 def _total_weight(y: Array, weights: Array | None) -> float:
     return float(len(y) if weights is None else weights.sum())
-
-
-def _warmed(settings: Settings, start: Array | None) -> Settings:
-    if start is None or not np.isfinite(start).all():
-        return settings
-    rule = settings.optimizer and replace(settings.optimizer, start=start[0] if len(start) == 1 else start)
-    return replace(settings, start=start, optimizer=rule)
-
-
-def _shortened(history: History) -> History:
-    """Only the ends of a large path, which would otherwise outweigh the coefficients many times in a pickle."""
-    if history.path.size <= _MOST_PATH_NUMBERS:
-        return history
-    ends = [0, -1]
-    return History(*(getattr(history, part)[ends] for part in ("step", "path", "objective", "passes", "seconds")))

@@ -19,6 +19,7 @@ from gradfit.errors import InputError
 from gradfit.estimators.base import LinearEstimator
 from gradfit.estimators.validation import checked_weights
 from gradfit.model import scores
+from gradfit.model.result import Model
 
 _LOSSES = "logistic", "softmax", "log_loss", "cross_entropy", "squared_hinge"
 _SMALL_LABEL = 1 << 16
@@ -74,18 +75,15 @@ class Classifier(ClassifierMixin, LinearEstimator):
             # A row without weight is as good as absent, and so is a class of such rows.
             classes, codes = classes[present], (np.cumsum(present) - 1).clip(min=0)[codes]
         loss, count = self._loss_and_models(classes)
-        self._fit(X, codes.astype(np.float64), weights, loss, start, count)
-        if not isinstance(self.model_, list):
-            classes = classes[
-                list(self.model_.classes or ())
-            ]  # a formula drops incomplete rows, and so may drop a class
-            self.model_ = replace(self.model_, classes=tuple(classes.tolist()))
         self.classes_ = classes
+        self._fit(X, codes.astype(np.float64), weights, loss, start, count)
+        if isinstance(self.model_, Model) and len(self.model_.classes or ()) < len(classes):
+            self.classes_ = np.array(self.model_.classes, classes.dtype)  # a formula dropped all the rows of a class
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add these rows to all those learned so far. The first call must list all the ``classes`` that will come."""
-        first = not hasattr(self, "_summaries")
+        first = not hasattr(self, "_past")
         if first and classes is None:
             raise InputError("classes must be passed on the first call to partial_fit: list every label to come.")
         known = np.unique(classes) if first else self.classes_
@@ -112,6 +110,11 @@ class Classifier(ClassifierMixin, LinearEstimator):
             raise InputError(f"Row {codes.argmin()} of X (counting from 0) lacks a value, so it has no class.")
         return self.classes_[codes]
 
+    def _labelled(self, model: Model) -> Model:
+        if len(self.classes_) > 2 and not model.loss_function.gives_probabilities:
+            return model  # one class against the rest
+        return replace(model, classes=tuple(self.classes_[list(model.classes or ())].tolist()))
+
     def _gives_probabilities(self) -> bool:
         return self.loss != "squared_hinge"
 
@@ -126,7 +129,8 @@ class Classifier(ClassifierMixin, LinearEstimator):
 
     def _probability_loss(self) -> Loss:
         self._require_fitted()
-        return Logistic() if len(np.atleast_2d(self.coef_)) == 1 else Softmax(len(self.coef_))
+        outputs = len(self._coefficients()[1])
+        return Logistic() if outputs == 1 else Softmax(outputs)
 
     def _loss_and_models(self, classes: Array) -> tuple[Loss, int]:
         """The loss, and how many models are fitted."""

@@ -78,10 +78,10 @@ class Regressor(RegressorMixin, LinearEstimator):
             return float(1 - deviance / null_deviance)
 
     def _fitted_loss(self) -> Loss:
-        return self._summaries[0].loss if hasattr(self, "_summaries") else self._loss()
+        return self._past.summaries[0].loss if hasattr(self, "_past") else self._loss()
 
-    def _keep(self, parameters: Array) -> None:
-        self.coef_, self.intercept_ = parameters[0, 1:].copy(), parameters[0, 0]
+    def _as_attribute(self, by_output: Array) -> Any:
+        return by_output[0]
 
     def _loss(self) -> Loss:
         if isinstance(self.loss, Loss) and not self.loss.classifies:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +13,7 @@ from gradfit.engine.arrays import Array
 from gradfit.engine.cross_validation import Tuned, is_auto, tune
 from gradfit.engine.dataset import Dataset
 from gradfit.engine.objective.problem import Problem, build_problem
+from gradfit.engine.objective.used_columns import names_at
 from gradfit.engine.outcome import Outcome
 from gradfit.engine.solvers.driver import optimise
 from gradfit.engine.solvers.loss_constant import with_fitted_constant
@@ -29,15 +29,15 @@ from gradfit.model.training import Training
 from gradfit.options import Settings
 from gradfit.output.wording import named
 
-_MOST_NAMES_MADE = 1000
-
 
 def solve(dataset: Dataset, settings: Settings) -> Model:
     """Fit, without warning of the status."""
     return model_and_solution(dataset, settings)[0]
 
 
-def model_and_solution(dataset: Dataset, settings: Settings) -> tuple[Model, Solution | None]:
+def model_and_solution(
+    dataset: Dataset, settings: Settings, like: Problem | None = None
+) -> tuple[Model, Solution | None]:
     """If the default optimizer ran, also what it knew at its end: for a race or for online learning to build on."""
     # A trial step may overflow, which the optimizers see as an infinite value.
     with np.errstate(all="ignore"), single_threaded_blas if dataset.source.is_large else contextlib.nullcontext():
@@ -45,7 +45,7 @@ def model_and_solution(dataset: Dataset, settings: Settings) -> tuple[Model, Sol
         l1, l2, assumed = term_penalties(dataset, settings.l1, settings.l2)
         if assumed:
             dataset = replace(dataset, notes=dataset.notes + assumed)
-        left = left_out(build_problem(dataset, settings.loss, settings.intercept), dataset.terms)
+        left = left_out(build_problem(dataset, settings.loss, settings.intercept, like), dataset.terms)
         problem, start, tuned = _with_choices(left.problem, l1, l2, settings)
         tol, seed, callback, every = settings.tol, settings.seed, settings.listener, settings.log_every
         if settings.optimizer is None:
@@ -82,7 +82,7 @@ def _model(
     objective, targets = problem.objective, problem.targets
     notes = [*dataset.notes, *targets.notes, *left.notes]
     absorbed = Levels.among(dataset.terms)
-    constant = _names_at(problem.names, problem.constant[: absorbed.first if absorbed else None].nonzero()[0])
+    constant = names_at(problem.names, problem.constant[: absorbed.first if absorbed else None].nonzero()[0])
     if constant:
         notes.append(f"{'Constant' if problem.intercept else 'All zero'}, so given coefficient 0: {named(constant)}.")
     if aliased := (*left.aliased, *outcome.aliased):
@@ -120,31 +120,3 @@ def _model(
 
 def _as_given(strengths: Array) -> float | Array:
     return float(strengths.max(initial=0.0)) if (strengths == strengths[:1]).all() else strengths
-
-
-def _names_at(names: Sequence[str], places: Array) -> Sequence[str]:
-    found = _NamesOnDemand(names, places)
-    return tuple(found) if len(places) <= _MOST_NAMES_MADE else found
-
-
-class _NamesOnDemand(Sequence[str]):
-    """Most columns of a hashed matrix are empty, and naming them all would take longer than the fit."""
-
-    def __init__(self, names: Sequence[str], places: Array) -> None:
-        self._names, self._places = names, places
-
-    def __len__(self) -> int:
-        return len(self._places)
-
-    def __getitem__(self, index: Any) -> Any:
-        found = self._places[index]
-        return _NamesOnDemand(self._names, found) if isinstance(index, slice) else self._names[found]
-
-    def __iter__(self) -> Iterator[str]:
-        return map(self._names.__getitem__, self._places.tolist())
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, tuple | _NamesOnDemand) and tuple(self) == tuple(other)
-
-    def __repr__(self) -> str:
-        return f"<{named(self)}>"

@@ -69,8 +69,11 @@ class Problem:
         return replace(self, objective=replace(self.objective, scaling=scaling, l1=l1, l2=l2))
 
 
-def build_problem(dataset: Dataset, loss: str | Loss, intercept: bool) -> Problem:
-    """The dataset's problem, without a penalty. Raises InputError for data that can't be fitted."""
+def build_problem(dataset: Dataset, loss: str | Loss, intercept: bool, like: Problem | None = None) -> Problem:
+    """The dataset's problem, without a penalty. Raises InputError for data that can't be fitted.
+
+    like:  a problem with the same X and weights, whose column statistics then serve again.
+    """
     targets, intercept = resolve_targets(dataset, loss), intercept and dataset.intercept
     source = targets.source
     if targets.loss.outputs * source.columns > MAX_PARAMETERS:
@@ -81,7 +84,10 @@ def build_problem(dataset: Dataset, loss: str | Loss, intercept: bool) -> Proble
     count = targets.loss.outputs * source.columns
     require_memory(count * _BYTES_PER_PARAMETER, f"Fitting {count:,} coefficients", "Use fewer columns or classes.")
     require_finite = FiniteCheck(source, dataset.names)
-    scaling, constant, dense_columns = column_statistics(source, intercept, require_finite)
+    if like:
+        scaling, constant, dense_columns = like.objective.scaling, like.constant, like.objective.dense_columns
+    else:
+        scaling, constant, dense_columns = column_statistics(source, intercept, require_finite)
     free = np.concatenate([[intercept], ~constant])
     if not (intercept or source.columns):
         raise InputError("There is nothing to fit: no columns and no intercept.")

@@ -9,9 +9,6 @@ import numpy as np
 from gradfit.engine.arrays import Array
 from gradfit.engine.blocks.tile import Scaling
 from gradfit.engine.losses import Loss
-from gradfit.engine.objective.curvature import Hessian, LossCurvature
-from gradfit.engine.objective.problem import Problem
-from gradfit.engine.solvers.driver import Result
 
 MAX_GRAM_PARAMETERS = 1024  # every chunk factors the matrix, so it must be smaller than a full fit's
 
@@ -42,9 +39,10 @@ class Summary:
     factor: Array | None = None
 
     @classmethod
-    def empty(cls, loss: Loss, intercept: bool, columns: int) -> Summary:
+    def empty(cls, loss: Loss, intercept: bool, columns: int, growing: bool = False) -> Summary:
+        """A ``growing`` summary will gain columns, so it is diagonal from the start."""
         theta = np.zeros((loss.outputs, 1 + columns))
-        curvature = np.zeros((theta.size,) * 2 if theta.size <= MAX_GRAM_PARAMETERS else (2, *theta.shape))
+        curvature = np.zeros((2, *theta.shape) if growing or theta.size > MAX_GRAM_PARAMETERS else (theta.size,) * 2)
         return cls(loss, intercept, np.zeros(columns), theta, 0.0, theta, curvature, np.zeros((2, columns)))
 
     @property
@@ -111,40 +109,3 @@ class Summary:
 def _shifted(sums: Array, shift: Array) -> Array:
     """Rows of Σ r · [1, x], restated for x + shift."""
     return sums + sums[:, :1] * shift
-
-
-def summary_of_fit(problem: Problem, parameters: Array, result: Result | None) -> Summary:
-    """A full fit's rows. On large data it takes what the optimizer had measured, so that it costs next to nothing."""
-    objective, weight = problem.objective, problem.objective.total_weight
-    scaling, (outputs, width) = objective.scaling, objective.shape
-    theta = scaling.from_data_units(parameters)
-    known = result if objective.large else None
-    point = known.point if known else objective.evaluate(theta)
-    gradient = point.gradient - objective.ridge * point.theta
-
-    scale = np.concatenate([[1.0], scaling.scale])
-    bare = replace(objective, l2=np.zeros(width - 1))
-    hessian = Hessian(bare, LossCurvature(objective.loss, theta))
-    if theta.size > MAX_GRAM_PARAMETERS:
-        curvature = np.stack(hessian.margins())
-    elif known and known.factor:
-        curvature = known.factor.matrix - np.diag(np.tile(objective.ridge, outputs))
-    else:
-        curvature = np.stack(hessian.margins()) if known else hessian.matrix()
-    scales = np.tile(scale, outputs)
-    curvature *= np.outer(scales, scales) if curvature.ndim == 2 else np.stack([scale, scale**2])[:, None]
-
-    size = scaling.scale * ~problem.constant
-    return Summary(
-        objective.loss,
-        problem.intercept,
-        scaling.centre,
-        theta / scale,
-        weight * float(point.value - objective.penalty(point.theta)),
-        weight * gradient * scale,
-        weight * curvature,
-        weight * np.stack([size, size**2]),
-        weight * float(objective.loss.mean(problem.targets.start)[0]),
-        weight,
-        problem.targets.weighted_rows,
-    )
