@@ -5,11 +5,10 @@ Usage: python benchmarks/status.py [FIRST_SEED [COUNT]] [--largest PARAMETERS] [
 
 import argparse
 import sys
+import time
 import warnings
 from collections import Counter
 from pathlib import Path
-
-from timing import seconds
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from planted import planted
@@ -25,8 +24,9 @@ if __name__ == "__main__":
     counts = Counter()
     for seed in range(arguments.first, arguments.first + arguments.count):
         problem, tol = planted(seed, arguments.largest), 1e-4 if seed % 5 == 4 else 1e-8
-        took, model = seconds(lambda: problem.fit(tol=tol))  # noqa: B023
-        fault = problem.fault(model, tol)
+        began = time.process_time()
+        model = problem.fit(tol=tol)
+        took, fault = time.process_time() - began, problem.fault(model, tol)
         counts[fault.partition(":")[0] if fault else f"rightly {model.status}"] += 1
         if fault or took > arguments.slow:
             print(f"{seed}: {problem.title}: {fault or 'right'}, {took:.1f} s, {model.passes:.0f} passes", flush=True)

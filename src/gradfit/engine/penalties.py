@@ -21,7 +21,7 @@ class Ridge:
 
     def __call__(self, theta: Array) -> Array:
         """The value, for each of (..., outputs, 1 + columns)."""
-        return 0.5 * ((theta * theta) @ self.l2).sum(axis=-1)
+        return 0.5 * np.vecdot(theta, theta * self.l2).sum(axis=-1)
 
     def proximal(self, linear: Array, curvature: Array) -> Array:
         """The x that minimises ½·curvature·x² − linear·x + the penalty, in each coordinate."""

@@ -26,29 +26,27 @@ def aliased_columns(objective: Objective, evidence: Gram | Callable[[], DualPoin
     none = np.empty(0, np.intp), False
     if not objective.penalty.is_smooth:
         return none
+    held = np.empty(0, np.intp)
     if isinstance(evidence, Gram):
         factor, rows, partition = evidence.factor, evidence.sample.objective, Partition(np.arange(theta.shape[1] - 1))
     elif objective.unpenalised[1:].any():
         block = evidence().block
-        factor, rows, partition = block.factor, objective, block.partition
+        factor, rows, partition, held = block.factor, objective, block.partition, block.held
     else:
         return none
-    if not len(factor.dropped):
-        return none
-    if isinstance(evidence, Gram) and objective.loss.quadratic:
-        dropped, null = factor.dropped, factor.null
-    else:
+    dropped, null = factor.dropped, factor.null
+    if len(dropped) and not (isinstance(evidence, Gram) and objective.loss.quadratic):
         # Rows that are fitted perfectly have no curvature, but their columns still differ.
         block = ExactBlock(Hessian(replace(rows, loss=Squared()), UnitCurvature(1)), partition)
         dropped, null = block.factor.dropped, block.lifted(block.factor.null)[:, 0]
-    columns = np.sort(np.concatenate([[0], partition.columns + 1])[dropped])
-    columns = columns[columns > 0]
-    if not len(columns):
+    if not len(dropped) + len(held):
         return none
-    moved = rows.over_tiles(_rows_moved, null, vectors=len(null))
+    columns = np.union1d(held, np.concatenate([[0], partition.columns + 1])[dropped])
+    columns = columns[columns > 0]
+    moved = rows.over_tiles(_rows_moved, null, vectors=len(null)).max() if len(dropped) and len(columns) else 0
     if not isinstance(evidence, Gram):
         columns = columns[~theta[:, columns].any(axis=0)]  # a cheaper method may have shared their effect out
-    return columns, bool(moved.max() > _SWAMPED_SHARE * rows.source.rows)
+    return columns, bool(moved > _SWAMPED_SHARE * rows.source.rows)
 
 
 def _rows_moved(tile: Tile, null: Array) -> Array:

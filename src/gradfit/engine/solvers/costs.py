@@ -65,6 +65,17 @@ class Costs:
         """On a quadratic the row space is exact, and is measured once."""
         return self.objective.loss.quadratic and self.row_space_in_passes < FAIR_TRIAL
 
+    @property
+    def starts_with_dual_descent(self) -> bool:
+        """It needs sparse rows in memory and one L2 strength. On many more rows than columns, two levels beat it."""
+        objective, l2 = self.objective, self.objective.l2
+        if self.starts_with_gram or self.starts_with_row_space or self.two_levels()[0] or objective.dense_columns:
+            return False
+        plain = (
+            objective.large and objective.source.in_memory and not objective.scaling.centre[~objective.free[1:]].any()
+        )
+        return plain and self._sparse and 0 < l2.min() == l2.max()
+
     @cached_property
     def row_space_in_passes(self) -> float:
         source = self.objective.source

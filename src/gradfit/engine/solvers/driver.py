@@ -136,9 +136,12 @@ def _solve(
     if isinstance(state.evidence, Gram):
         if not polishing:
             return state.point, state, decision
-        state, last = descend(method, state, _AtRoundingError(0.0), observe, _POLISHING_STEPS)
-        decision = replace(decision, excess=min(decision.excess, state.excess))
-        if not last.converged:
+        polished, last = descend(method, state, _AtRoundingError(0.0), observe, _POLISHING_STEPS)
+        if polished.excess <= decision.excess:  # rounding error can lead it a little uphill
+            state, decision = polished, replace(decision, excess=polished.excess)
+        elif polished is not state:
+            observe(state.point)
+        if not last.converged or state is not polished:
             return state.point, state, decision
     if (point := method.finish(state)) is not state.point:
         observe(point)

@@ -19,6 +19,9 @@ from gradfit.engine.objective.curvature import Hessian, RowCurvature, class_pair
 from gradfit.engine.solvers.curvature.partition import Partition
 
 _NO_CURVATURE = 1e-14  # of a level's block, scaled to a unit diagonal. An eigenvalue under this is rounding error
+_NESTED, _HELD = 1e-8, 1e-12  # the share of a column's curvature that the levels leave
+_FEW_NESTED = 32  # columns, which are quickly measured again
+_SPARSE_ROUNDING = 1e-3  # a nested column's entries are short sums, whose error is this far under the usual allowance
 _DENSE_SHARE = 0.05  # a matrix that is fuller than this multiplies faster when dense
 
 
@@ -27,6 +30,7 @@ class ExactBlock:
 
     inside:    (1 + columns,) the columns of theta that it covers.
     resolved:  (outputs, 1 + columns) those of their parameters with curvature, whose gradient a solve makes 0.
+    held:      the columns of theta that lie within the levels, and that it never moves.
     factor:    of the Schur complement, over the intercept and ``partition.columns``.
     """
 
@@ -54,7 +58,17 @@ class ExactBlock:
 
         part = objective.of_columns(partition.columns)
         schur = _SchurComplement(part, hessian.curvature, (penalty - objective.ridge)[:, self._kept], block=self)
-        self.factor = CholeskyFactor(schur, part.free, matrix, diagonal)
+        # Coarser categories lie within the levels, and keep only their penalty's curvature. There may be thousands, too
+        # many to measure again on the rows. Those with next to none are held still, and a duality gap checks on them.
+        shares = (matrix.diagonal() / (diagonal + 1e-300)).reshape(part.shape).max(axis=0)
+        nested = (
+            (shares < _NESTED) & (self._kept > objective.dense_columns) & (diagonal.reshape(part.shape).min(axis=0) > 0)
+        )
+        nested &= np.count_nonzero(nested) > _FEW_NESTED
+        held = nested & (shares < _HELD)
+        self.held, self.resolved[:, self._kept[held]] = self._kept[held], False
+        diagonal *= np.tile(np.where(nested, _SPARSE_ROUNDING, 1.0), outputs)
+        self.factor = CholeskyFactor(schur, part.free & ~held, matrix, diagonal)
         self._dropped = np.unravel_index(self.factor.dropped, part.shape)
         self.resolved[self._dropped[0], self._kept[self._dropped[1]]] = False
 

@@ -17,6 +17,7 @@ from gradfit.engine.solvers.curvature.row_space import RowSpace, has_few_rows
 MAX_ITERATIONS = 2000
 _HEAD, _ROW_SPACE_HEAD = 512, 16  # parameters that are solved for exactly when they can't all be
 _RESOLVED = 1e-14  # of the first squared residual. Past it, rounding error in aliased directions can grow without limit
+_LOST, _PATIENCE = 1e10, 50  # a residual that has grown this much, or not fallen for long, is all rounding error
 
 
 class Iterate(NamedTuple):
@@ -52,13 +53,13 @@ class NewtonSystem:
             yield Iterate(solution, np.zeros_like(gradient), 0.0)
             return
         residual = self._unresolved(gradient - self.hessian.times(solution))
-        direction, size, first = np.zeros_like(gradient), np.inf, 0.0
-        for _ in range(MAX_ITERATIONS):
+        direction, size, first, best = np.zeros_like(gradient), np.inf, 0.0, (np.inf, 0)
+        for count in range(MAX_ITERATIONS):
             scaled = self._preconditioner.solve(residual * outside) * outside
             size, previous = float(np.vdot(residual, scaled)), size
-            first = first or size
+            first, best = first or size, min(best, (size, count))
             yield Iterate(solution, residual, size)
-            if not size > _RESOLVED * first:
+            if not _RESOLVED * first < size < _LOST * best[0] or count > 2 * best[1] + _PATIENCE:
                 return
             direction = scaled + size / previous * direction
             whole = direction - block.solve(self.hessian.times(direction))

@@ -13,7 +13,7 @@ from gradfit.engine.solvers.curvature.diagonal import Diagonal
 
 _MAX_ROWS = 3000  # their matrix is factored in under a second
 _CELLS = 1 << 22  # of rows made dense at a time
-_LEAST_RIDGE = 1e-11  # of the trace; the identity below cancels about as many digits
+_LEAST_RIDGE = 1e-8  # of the trace; the identity below cancels as many digits, and magnifies rounding error as much
 
 
 def has_few_rows(objective: Objective, columns: int) -> bool:

@@ -19,6 +19,7 @@ from gradfit.engine.solvers.state import Seed, StepMethod
 if TYPE_CHECKING:
     from gradfit.engine.sources.column_store import ColumnStore
 
+_FEW_PARAMETERS = 600  # a Gram matrix this small is quicker than eliminating a category
 _FEW_UNPENALISED = (
     64  # parameters. The quick methods treat them like any other, and only the duality gap solves for them
 )
@@ -44,15 +45,16 @@ def methods_for(costs: Costs, tol: float, seed: Seed, store: ColumnStore | None 
         yield InteriorPoint(objective, tol, largest_category(objective))
         return
 
-    if costs.starts_with_gram:
-        yield GramNewton(costs, tol, seed)
-        return
-    if (penalised or not costs.proving) and not costs.starts_with_row_space:
+    if costs.starts_with_dual_descent:
+        from gradfit.engine.solvers.methods.dual_descent import DualDescent
+
+        yield DualDescent(objective, tol, seed)
+    if not costs.starts_with_gram and (penalised or not costs.proving) and not costs.starts_with_row_space:
         yield PreconditionedLbfgs(costs, tol, seed)
-    levels = largest_category(objective)
     parameters = outputs * objective.shape[1]
-    eliminated = parameters - outputs * len(levels) <= EXACT_PARAMETERS < parameters
-    if costs.gram_in_passes < costs.row_space_in_passes and not eliminated:
+    levels = largest_category(objective) if parameters > _FEW_PARAMETERS else np.empty(0, np.intp)
+    mostly_levels = parameters - outputs * len(levels) <= min(EXACT_PARAMETERS, parameters / 2)
+    if not mostly_levels and (costs.starts_with_gram or costs.gram_in_passes < costs.row_space_in_passes):
         yield GramNewton(costs, tol, seed)
     else:
         yield NewtonCG(objective, tol, levels)

@@ -12,9 +12,9 @@ from gradfit.engine.solvers.curvature.newton_system import NewtonSystem
 from gradfit.engine.solvers.methods.line_search import LineSearchMethod
 from gradfit.engine.solvers.state import State, Step, allowed_excess
 
-_LOOSEST_FORCING = 0.1  # the squared residual that a step may leave, as a share of its gain. It shrinks with the gain
+_LOOSEST_FORCING, _TIGHTEST_FORCING = 0.1, 1e-6  # the squared residual that a step may leave, as a share of its gain
 _DIMINISHING = 0.1  # Nash and Sofer's test: an iteration that adds less than this share of the mean gain ends the solve
-_MAX_PASSES = 40_000  # for the whole method, so that a hopeless fit ends
+_MAX_PASSES = 20_000  # for the whole method, so that a hopeless fit ends
 _GAP_SHARE = 0.5  # of the excess that is allowed, for the penalty's part of the duality gap
 
 
@@ -61,12 +61,12 @@ class NewtonCG(LineSearchMethod):
         of_penalty, earlier = gradient - point.gradient + objective.ridge * theta, 0.0
         for count, (solution, residual, size) in enumerate(system.iterates(gradient)):
             gain, dual_gradient = 0.5 * float(np.vdot(gradient, solution)), residual - of_penalty + curvature * solution
-            if floor is not None and gain + floor > goal:
-                forcing = min(_LOOSEST_FORCING, gain / (point.value + 1e-300))
-                if size <= forcing * gain and 0 < count * (gain - earlier) <= _DIMINISHING * gain:
-                    break
-            elif objective.penalty.conjugate_gap(theta - solution, dual_gradient, noise)[0] <= goal:
+            if objective.penalty.conjugate_gap(theta - solution, dual_gradient, noise)[0] <= goal:
                 break
+            if floor is not None and gain + floor > goal:
+                forcing = min(_LOOSEST_FORCING, max(_TIGHTEST_FORCING, gain / (point.value + 1e-300)))
+                if size <= forcing * gain and count and count * (gain - earlier) <= _DIMINISHING * gain:
+                    break
             earlier = gain
         step, dual = Step.downhill(gradient, solution), DualPoint(system.block, -solution, dual_gradient, noise)
         excess = step.gain + objective.penalty.conjugate_gap(theta, dual_gradient, noise)[0]
