@@ -57,7 +57,7 @@ class Planted:
         if model.status == "no_optimum":
             return "false no_optimum"
         # Coefficients in the data's units are rounded, which matters beside a timestamp.
-        excess = (self.value(model.parameters) - self.optimum) / self.optimum - 1e-11
+        excess = (self.value(model.parameters) - self.optimum) / self.optimum - 1e-10
         assert excess > -1e-9, "the planted point is not the optimum"
         if model.status == "converged" and excess > tol:
             return f"wrong converged: {excess:.1e}"

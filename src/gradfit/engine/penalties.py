@@ -31,13 +31,18 @@ class Ridge:
         """The objective's subgradient nearest to 0, given its smooth part's gradient. It is 0 at the optimum."""
         return gradient
 
-    def conjugate_gap(self, theta: Array, dual_gradient: Array, noise: Array) -> tuple[float, float]:
+    def conjugate_gap(self, theta: Array, dual_gradient: Array, noise: Array, value: float) -> tuple[float, float]:
         """The penalty's part of the duality gap, and the factor on the dual point for which it holds.
 
         ``dual_gradient`` is Xᵀm for the dual point m. An error of up to ``noise`` in each entry is rounding.
-        The gap is infinite if an unpenalised entry is not 0.
+        The gap is huge if an unpenalised entry is not 0. ``value`` is the objective's.
         """
         return self._ridge_gap(np.maximum(abs(dual_gradient + self.l2 * theta) - noise, 0.0)), 1.0
+
+    def gap_bound(self, theta: Array, dual_gradient: Array, noise: Array, value: float) -> float:
+        """The same, with the most that the factor can add to the rows' part. That follows from their convexity."""
+        gap, scale = self.conjugate_gap(theta, dual_gradient, noise, value)
+        return gap + (1 - scale) * value
 
     def _ridge_gap(self, residual: Array) -> float:
         return 0.5 * float(((residual * residual) @ (1 / (self.l2 + 1e-300))).sum())
@@ -59,7 +64,7 @@ class ElasticNet(Ridge):
     def least_subgradient(self, theta: Array, gradient: Array) -> Array:
         return least_subgradient(theta, gradient, self.l1)
 
-    def conjugate_gap(self, theta: Array, dual_gradient: Array, noise: Array) -> tuple[float, float]:
+    def conjugate_gap(self, theta: Array, dual_gradient: Array, noise: Array, value: float) -> tuple[float, float]:
         """A dual point that breaks the L1 constraint is scaled into it, unless the L2 term can pay for less."""
         dual_gradient = dual_gradient - self.least_subgradient(theta, dual_gradient + self.l2 * theta).clip(
             -noise, noise
@@ -74,7 +79,9 @@ class ElasticNet(Ridge):
 
         if not reach > 1:
             return gap(1.0)
-        return min(gap(1.0), gap(1 / reach)) if self.l2.any() else gap(1 / reach)
+        scaled = gap(1 / reach)
+        unscaled = gap(1.0) if self.l2.any() else (np.inf, 1.0)
+        return unscaled if unscaled[0] < scaled[0] + (1 - 1 / reach) * value else scaled
 
 
 def least_subgradient(theta: Array, gradient: Array, l1: Array) -> Array:

@@ -12,6 +12,7 @@ from gradfit.errors import InputError
 _WEAK = 1e-10  # a Gram matrix has few digits left for a curvature this far under its diagonal
 _RANK_CUT = 2e-14  # of the columns' spread
 _PRINTED = 5e-15  # of their values, which R and Excel write with 15 digits
+_LEAST_PENALTY = 1e-20  # of the diagonal. With only this to curve it, a gradient's rounding error would drive the step
 _NOISE_MARGIN = 100  # the noise is only typical, and rows without curvature add to it
 _ROUNDS = 5  # each round sees ten more orders of magnitude
 
@@ -88,6 +89,7 @@ class CholeskyFactor:
     def _resolve_weak_directions(self, open_question: Array) -> None:
         """Move the rows of ``null`` that have curvature after all into ``basis``."""
         resolved = np.zeros(len(self.dropped), dtype=bool)
+        penalty = np.broadcast_to(self.hessian.penalty_curvature, self.hessian.objective.shape).ravel()
         for _ in range(_ROUNDS):
             which = np.flatnonzero(open_question)
             if not len(which):
@@ -95,7 +97,8 @@ class CholeskyFactor:
             form, product = self.hessian.along(self.null[which])
             overlap = product @ self.basis.T
             directions = self.null[which] = self.null[which] - overlap @ self.basis
-            noise = directions**2 @ self.noise
+            squares = directions**2
+            noise = squares @ self.noise + np.minimum(2 * squares @ penalty, _LEAST_PENALTY * squares @ self.diagonal)
             real = form.diagonal() > noise
             open_question[which[~real]] = False
             which, directions, overlap = which[real], directions[real], overlap[real]

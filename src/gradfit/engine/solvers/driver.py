@@ -40,6 +40,7 @@ class Result:
     """
 
     point: Point
+    converged: bool
     excess: float
     rounding: float
     null_value: float
@@ -47,6 +48,8 @@ class Result:
 
     def scale(self, tol: float) -> float:
         """What an excess is measured against: the optimum's value or, where that is 0, the null model's."""
+        if not self.converged:
+            return self.point.value - self.excess
         if self.point.value <= _PERFECT * self.rounding:
             return max(self.null_value, _PERFECT * self.rounding / max(tol, LEAST_TOL))
         return max(self.point.value - self.excess, self.rounding / max(tol, LEAST_TOL))
@@ -94,7 +97,9 @@ def optimise(
     history = history_of(problem, log.finished())
     history.path[-1] = raw.reshape(history.path.shape[1:])
 
-    result = Result(_widened_point(point, kept, whole), decision.excess, state.rounding, null_value, factor)
+    result = Result(
+        _widened_point(point, kept, whole), decision.converged, decision.excess, state.rounding, null_value, factor
+    )
     gap, value = relative_gap(decision.excess, result, tol), point.value + saturated
     outcome = Outcome(raw, value, gap, "converged", status.converged_message(gap), history, raw, value, None, names)
     outcome = replace(outcome, point=_widened_point(state.point, kept, whole))

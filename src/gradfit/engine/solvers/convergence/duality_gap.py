@@ -46,7 +46,7 @@ def duality_gap(objective: Objective, point: Point, dual: DualPoint) -> Bound:
 
 
 def _gap(objective: Objective, point: Point, at: LossCurvature, dual: DualPoint) -> tuple[float, int, int]:
-    penalty_gap, scale = objective.penalty.conjugate_gap(point.theta, dual.gradient, dual.noise)
+    penalty_gap, scale = objective.penalty.conjugate_gap(point.theta, dual.gradient, dual.noise, point.value)
     arguments = at, dual.curvature, dual.direction, scale, objective.may_lack_optimum
     row_gaps, blocked, saturated = objective.over_tiles(_row_gaps, *arguments, vectors=4 * len(point.theta))
     return penalty_gap + row_gaps / objective.total_weight, blocked, saturated

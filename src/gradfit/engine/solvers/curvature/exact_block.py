@@ -19,9 +19,8 @@ from gradfit.engine.objective.curvature import Hessian, RowCurvature, class_pair
 from gradfit.engine.solvers.curvature.partition import Partition
 
 _NO_CURVATURE = 1e-14  # of a level's block, scaled to a unit diagonal. An eigenvalue under this is rounding error
-_NESTED, _HELD = 1e-8, 1e-12  # the share of a column's curvature that the levels leave
+_NESTED = 2e-10  # of a column's curvature. A Gram matrix can't resolve what the levels leave, if it is less
 _FEW_NESTED = 32  # columns, which are quickly measured again
-_SPARSE_ROUNDING = 1e-3  # a nested column's entries are short sums, whose error is this far under the usual allowance
 _DENSE_SHARE = 0.05  # a matrix that is fuller than this multiplies faster when dense
 
 
@@ -58,26 +57,21 @@ class ExactBlock:
 
         part = objective.of_columns(partition.columns)
         schur = _SchurComplement(part, hessian.curvature, (penalty - objective.ridge)[:, self._kept], block=self)
-        # Coarser categories lie within the levels, and keep only their penalty's curvature. There may be thousands, too
-        # many to measure again on the rows. Those with next to none are held still, and a duality gap checks on them.
-        shares = (matrix.diagonal() / (diagonal + 1e-300)).reshape(part.shape).max(axis=0)
-        nested = (
-            (shares < _NESTED) & (self._kept > objective.dense_columns) & (diagonal.reshape(part.shape).min(axis=0) > 0)
-        )
-        nested &= np.count_nonzero(nested) > _FEW_NESTED
-        held = nested & (shares < _HELD)
+        # Coarser categories lie within the levels, and may have no curvature left. There can be thousands, too many to
+        # measure again on the rows. So they are held still, and a duality gap checks that nothing is lost by it.
+        left = (matrix.diagonal() < _NESTED * diagonal).reshape(part.shape).all(axis=0)
+        held = left & (self._kept > objective.dense_columns)
+        held &= np.count_nonzero(held) > _FEW_NESTED
         self.held, self.resolved[:, self._kept[held]] = self._kept[held], False
-        diagonal *= np.tile(np.where(nested, _SPARSE_ROUNDING, 1.0), outputs)
         self.factor = CholeskyFactor(schur, part.free & ~held, matrix, diagonal)
         self._dropped = np.unravel_index(self.factor.dropped, part.shape)
         self.resolved[self._dropped[0], self._kept[self._dropped[1]]] = False
 
     def solve(self, gradient: Array) -> Array:
         """H⁻¹g within the block, and 0 outside it."""
-        whitened = self._root @ gradient[:, self._levels].ravel() if len(self._levels) else None
         solution = self.lifted(self.factor.solve(self._reduced(gradient[None])[0])[None])[0]
-        if whitened is not None:
-            solution[:, self._levels] += (self._root.T @ whitened).reshape(len(gradient), -1)
+        if len(self._levels):
+            solution[:, self._levels] += (self._root.T @ self._whitened(gradient[None])).reshape(len(gradient), -1)
         return solution
 
     def lifted(self, directions: Array) -> Array:
@@ -99,9 +93,12 @@ class ExactBlock:
     def _reduced(self, gradients: Array) -> Array:
         """The transpose of ``lifted``, flattened."""
         reduced = gradients[..., self._kept].reshape(len(gradients), -1)
-        if not len(self._levels):
-            return reduced
-        return reduced - (self._cross.T @ (self._root @ gradients[..., self._levels].reshape(len(gradients), -1).T)).T
+        return reduced - (self._cross.T @ self._whitened(gradients)).T if len(self._levels) else reduced
+
+    def _whitened(self, gradients: Array) -> Array:
+        """The levels' part of each gradient as a column, in coordinates where D is the identity."""
+        part = gradients[..., self._levels].reshape(len(gradients), len(self._levels) * gradients.shape[1]).T
+        return self._root @ part if len(self._levels) else part
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -113,7 +110,10 @@ class _SchurComplement(Hessian):
     def along(self, directions: Array) -> tuple[Array, Array]:
         lifted = self.block.lifted(directions)
         form, product = self.block.hessian.along(lifted.reshape(len(lifted), -1))
-        return form, self.block._reduced(product.reshape(lifted.shape))
+        product = product.reshape(lifted.shape)
+        # The levels' moves have rounding error of their own, whose curvature is taken out again.
+        left = self.block._whitened(product)
+        return form - left.T @ left, self.block._reduced(product)
 
 
 def _sums(tile: Tile, curvature: RowCurvature, partition: Partition) -> tuple[Any, ...]:

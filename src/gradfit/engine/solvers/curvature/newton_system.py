@@ -12,11 +12,11 @@ from gradfit.engine.objective.curvature import Hessian
 from gradfit.engine.solvers.curvature.diagonal import Diagonal
 from gradfit.engine.solvers.curvature.exact_block import ExactBlock
 from gradfit.engine.solvers.curvature.partition import exact_partition
-from gradfit.engine.solvers.curvature.row_space import RowSpace, has_few_rows
+from gradfit.engine.solvers.curvature.row_space import LEAST_RIDGE, RowSpace, has_few_rows
 
 MAX_ITERATIONS = 2000
 _HEAD, _ROW_SPACE_HEAD = 512, 16  # parameters that are solved for exactly when they can't all be
-_RESOLVED = 1e-14  # of the first squared residual. Past it, rounding error in aliased directions can grow without limit
+_RESOLVED = 1e-10  # of the squared Newton decrement. Past it, rounding error can grow along aliased directions
 _LOST, _PATIENCE = 1e10, 50  # a residual that has grown this much, or not fallen for long, is all rounding error
 
 
@@ -39,7 +39,11 @@ class NewtonSystem:
         self._preconditioner = Diagonal(hessian)
         self.diagonal = self._preconditioner.diagonal.reshape(objective.shape)
         by_rows = has_few_rows(objective, objective.shape[1] - len(levels))
-        partition = exact_partition(objective, levels, self.diagonal, _ROW_SPACE_HEAD if by_rows else _HEAD)
+        # Where the all but unpenalised columns span the rows, an exact solve would give a few of them huge values.
+        loose = objective.free & (hessian.penalty_curvature < LEAST_RIDGE * self.diagonal)
+        spanned = np.count_nonzero(loose) > objective.source.rows
+        head = _HEAD if not by_rows else 0 if spanned else _ROW_SPACE_HEAD
+        partition = exact_partition(objective, levels, self.diagonal, head)
         self.block = ExactBlock(hessian, partition)
         self._outside = objective.free & ~self.block.inside
         if by_rows and self._outside.any():
@@ -57,7 +61,7 @@ class NewtonSystem:
         for count in range(MAX_ITERATIONS):
             scaled = self._preconditioner.solve(residual * outside) * outside
             size, previous = float(np.vdot(residual, scaled)), size
-            first, best = first or size, min(best, (size, count))
+            first, best = first or size + abs(float(np.vdot(gradient, solution))), min(best, (size, count))
             yield Iterate(solution, residual, size)
             if not _RESOLVED * first < size < _LOST * best[0] or count > 2 * best[1] + _PATIENCE:
                 return
@@ -71,9 +75,7 @@ class NewtonSystem:
 
     def solve(self, gradient: Array) -> Array:
         """H⁻¹g, as closely as one run of conjugate gradients can give it."""
-        for iterate in self.iterates(gradient):
-            solution = iterate.solution
-        return solution
+        return min(self.iterates(gradient), key=lambda iterate: iterate.size).solution
 
     def _unresolved(self, vector: Array) -> Array:
         return np.where(self.block.resolved, 0.0, vector * self.hessian.objective.free)

@@ -13,7 +13,7 @@ from gradfit.engine.solvers.curvature.diagonal import Diagonal
 
 _MAX_ROWS = 3000  # their matrix is factored in under a second
 _CELLS = 1 << 22  # of rows made dense at a time
-_LEAST_RIDGE = 1e-8  # of the trace; the identity below cancels as many digits, and magnifies rounding error as much
+LEAST_RIDGE = 1e-7  # of the trace; the identity below cancels as many digits, and magnifies rounding error as much
 
 
 def has_few_rows(objective: Objective, columns: int) -> bool:
@@ -29,7 +29,7 @@ class RowSpace(Diagonal):
         super().__init__(hessian)
         objective = hessian.objective
         rows, width = objective.source.rows, objective.shape[1]
-        ridge = np.maximum(hessian.penalty_curvature.ravel(), _LEAST_RIDGE * max(1, width / rows) * self.diagonal)
+        ridge = np.maximum(hessian.penalty_curvature.ravel(), LEAST_RIDGE * max(1, width / rows) * self.diagonal)
         self._inverse_ridge = np.where(objective.free & (ridge > 1e-300), 1 / ridge, 0.0)
         self._roots = np.sqrt(row_curvatures(hessian) / objective.total_weight)
         products = []

@@ -14,6 +14,7 @@ from gradfit.engine.solvers.state import State, Step, allowed_excess
 
 _LOOSEST_FORCING, _TIGHTEST_FORCING = 0.1, 1e-6  # the squared residual that a step may leave, as a share of its gain
 _DIMINISHING = 0.1  # Nash and Sofer's test: an iteration that adds less than this share of the mean gain ends the solve
+_HARMLESS = 1e-4  # the rounding error that a step may add, as a share of its gain and of the excess that is allowed
 _MAX_PASSES = 20_000  # for the whole method, so that a hopeless fit ends
 _GAP_SHARE = 0.5  # of the excess that is allowed, for the penalty's part of the duality gap
 
@@ -59,9 +60,14 @@ class NewtonCG(LineSearchMethod):
         goal = _GAP_SHARE * allowed_excess(self.tol, point.value, rounding)
         noise = system.block.noise(gradient_noise(system.diagonal, point.value), point.value)
         of_penalty, earlier = gradient - point.gradient + objective.ridge * theta, 0.0
-        for count, (solution, residual, size) in enumerate(system.iterates(gradient)):
-            gain, dual_gradient = 0.5 * float(np.vdot(gradient, solution)), residual - of_penalty + curvature * solution
-            if objective.penalty.conjugate_gap(theta - solution, dual_gradient, noise)[0] <= goal:
+        for count, (found, residual, size) in enumerate(system.iterates(gradient)):
+            gain = 0.5 * float(np.vdot(gradient, found))
+            if count and objective.rounding(theta - found, system.diagonal) > 4 * rounding + _HARMLESS * (
+                goal + earlier
+            ):
+                break  # it has run off along an aliased direction, where the scores would lose their digits
+            solution, dual_gradient = found, residual - of_penalty + curvature * found
+            if objective.penalty.gap_bound(theta - solution, dual_gradient, noise, point.value) <= goal:
                 break
             if floor is not None and gain + floor > goal:
                 forcing = min(_LOOSEST_FORCING, max(_TIGHTEST_FORCING, gain / (point.value + 1e-300)))
@@ -69,5 +75,5 @@ class NewtonCG(LineSearchMethod):
                     break
             earlier = gain
         step, dual = Step.downhill(gradient, solution), DualPoint(system.block, -solution, dual_gradient, noise)
-        excess = step.gain + objective.penalty.conjugate_gap(theta, dual_gradient, noise)[0]
+        excess = step.gain + objective.penalty.gap_bound(theta, dual_gradient, noise, point.value)
         return State(point, step, min(excess, point.value), rounding, lambda: dual, self.is_slow(step.gain))
