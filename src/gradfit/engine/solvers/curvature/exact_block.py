@@ -33,7 +33,8 @@ class ExactBlock:
     factor:    of the Schur complement, over the intercept and ``partition.columns``.
     """
 
-    def __init__(self, hessian: Hessian, partition: Partition) -> None:
+    def __init__(self, hessian: Hessian, partition: Partition, sums: tuple[Any, ...] | None = None) -> None:
+        """``sums`` are those of ``_sums``, divided by the total weight, if the caller has them."""
         self.hessian, self.partition = hessian, partition
         objective = hessian.objective
         outputs, width = objective.shape
@@ -43,9 +44,11 @@ class ExactBlock:
         self.resolved = np.tile(self.inside, (outputs, 1))
         penalty = np.broadcast_to(hessian.penalty_curvature, objective.shape)
 
-        size = outputs * (len(self._kept) ** 2 + outputs * len(self._levels) * (1 + objective.dense_columns))
-        sums = objective.over_tiles(_sums, hessian.curvature, partition, vectors=outputs, result_size=size)
-        matrix, *rest = (part / objective.total_weight for part in sums)
+        if sums is None:
+            size = outputs * (len(self._kept) ** 2 + outputs * len(self._levels) * (1 + objective.dense_columns))
+            totals = objective.over_tiles(_sums, hessian.curvature, partition, vectors=outputs, result_size=size)
+            sums = tuple(part / objective.total_weight for part in totals)
+        matrix, *rest = sums
         matrix.flat[:: len(matrix) + 1] += penalty[:, self._kept].ravel()
         diagonal = matrix.diagonal().copy()
         if rest:

@@ -60,6 +60,9 @@ def largest_category(objective: Objective) -> Array:
     usable = objective.free[1 + first :] & (objective.scaling.centre[first:] == 0)
     if np.count_nonzero(usable) <= _LEAST_LEVELS:
         return np.empty(0, np.intp)
+    if objective.precedence is not None and np.bincount(objective.precedence).argmax() == 0:  # a table's terms tell
+        levels = np.flatnonzero(usable & (objective.precedence[first:] == 0))
+        return first + levels[: -1 if len(levels) > _LEAST_LEVELS else 0]
     counts = objective.source.reduce(_counts)
     rarity = np.argsort(np.argsort(np.where(usable, counts, np.inf), kind="stable"))
     following, beaten = objective.source.reduce(_conflicts, usable, rarity, merge=_merge_conflicts)

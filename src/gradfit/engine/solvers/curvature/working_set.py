@@ -13,7 +13,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from gradfit.engine.arrays import Array, SparseMatrix
 from gradfit.engine.blocks import rows
@@ -238,7 +238,7 @@ def _greedy_sweeps(
                 coef[c] = _optimum(old, slope, curvature[c] / _OVER_RELAXATION, l1[c])
                 move, start, count = coef[c] - old, uint64(indptr[c]), uint64(indptr[c + 1] - indptr[c])
                 gain -= move * (slope + 0.5 * curvature[c] * move) + l1[c] * (abs(coef[c]) - abs(old))
-                shift, work = shift + means[c] * move, work + np.int64(count)
+                shift, work = shift + means[c] * move, work + int64(count)
                 add_column(data, indices, start, count, move, slopes)
         # The last sweep moves nothing, so that its violations still hold.
         if (threshold == np.inf and not violation > target) or work > max_work:

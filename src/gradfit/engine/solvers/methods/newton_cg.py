@@ -8,7 +8,7 @@ from gradfit.engine.arrays import Array
 from gradfit.engine.objective import Objective, Point
 from gradfit.engine.objective.curvature import Hessian, curvature_at
 from gradfit.engine.solvers.curvature.dual_point import DualPoint, gradient_noise
-from gradfit.engine.solvers.curvature.newton_system import NewtonSystem
+from gradfit.engine.solvers.curvature.systems import System, newton_system
 from gradfit.engine.solvers.methods.line_search import LineSearchMethod
 from gradfit.engine.solvers.state import State, Step, allowed_excess
 
@@ -31,7 +31,7 @@ class NewtonCG(LineSearchMethod):
     def __init__(self, objective: Objective, tol: float, levels: Array) -> None:
         super().__init__(objective, tol)
         self._levels, self._first_pass = levels, objective.meter.passes
-        self._system: NewtonSystem | None = None
+        self._system: System | None = None
 
     def measure(self, theta: Array) -> None:
         self.curvature, self._system = curvature_at(self.objective, theta, self.damping), None
@@ -47,10 +47,10 @@ class NewtonCG(LineSearchMethod):
         return self._newton_state(point)
 
     def _newton_state(self, point: Point) -> State:
-        self._system = self._system or NewtonSystem(Hessian(self.objective, self.curvature), self._levels)
+        self._system = self._system or newton_system(Hessian(self.objective, self.curvature), self._levels)
         return self._solved(self._system, point, point.gradient, None if self.objective.loss.quadratic else 0.0)
 
-    def _solved(self, system: NewtonSystem, point: Point, gradient: Array, floor: float | None) -> State:
+    def _solved(self, system: System, point: Point, gradient: Array, floor: float | None) -> State:
         """The state from solving for this gradient. ``floor`` is the excess that no solve could remove.
 
         It is None if the step will reach the optimum, so that the solve is never cut short.
