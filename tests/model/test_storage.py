@@ -160,3 +160,12 @@ def test_saving_keeps_a_link_and_a_private_mode(tmp_path):
 def test_a_missing_folder_is_reported_under_the_callers_name(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"model\.json"):
         saved("huber", tmp_path / "absent" / "model.json")
+
+
+def test_a_hashed_matrix_is_saved_by_the_columns_that_it_uses(tmp_path):
+    hashed = scipy.sparse.csr_array((np.ones(120), np.arange(120) % 40 * 20_000, np.arange(121)), (120, 1 << 20))
+    model = gradfit.fit(hashed, Y, l2=0.1)
+    model.save(tmp_path / "model.json")
+    loaded = gradfit.load(tmp_path / "model.json")
+    assert (tmp_path / "model.json").stat().st_size < 50_000
+    assert (loaded.coef == model.coef).all() and (loaded.predict(hashed) == model.predict(hashed)).all()

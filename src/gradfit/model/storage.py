@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 
 from gradfit import __version__
+from gradfit.data.inputs.arrays import MAX_COLUMNS
 from gradfit.engine.arrays import Array
 from gradfit.engine.dataset import NumberedNames
 from gradfit.engine.history import History
 from gradfit.engine.losses import LOSSES, Loss
+from gradfit.engine.objective.used_columns import UsedColumns
 from gradfit.engine.rules import SAVED_RULES
 from gradfit.errors import DivergedError, InputError
 from gradfit.model.fields import Fields
@@ -22,6 +24,7 @@ from gradfit.model.migration import from_format_1
 from gradfit.model.result import Model
 from gradfit.model.statistics import Statistics
 from gradfit.model.storage_terms import encoding_record, read_encoding
+from gradfit.model.wide import WideModel
 from gradfit.output.atomic import replacing
 from gradfit.output.strict_json import strict_json
 from gradfit.output.wording import in_flags
@@ -36,7 +39,10 @@ _SWITCHES = ("has_intercept", "offset", "exposure", "robust")
 def save(model: Model, path: str | os.PathLike[str]) -> None:
     if model.status == "diverged":
         raise DivergedError(f"A diverged model can't predict, so it isn't saved. {model.message}")
-    text = strict_json(_record(model.detached()))
+    record = _record(model.compact.detached() if isinstance(model, WideModel) else model.detached())
+    if isinstance(model, WideModel):
+        record["used_columns"] = {"width": model.used.width, "indices": model.used.indices}
+    text = strict_json(record)
     with replacing(path) as file:
         file.write(f"{text}\n".encode())
 
@@ -96,7 +102,8 @@ def load(path: str | os.PathLike[str]) -> Model:
             f"format {FORMAT}, so upgrade it."
         )
     try:
-        return _model(from_format_1(Fields(record)) if type(version) is int and version == 1 else Fields(record))
+        fields = from_format_1(Fields(record)) if type(version) is int and version == 1 else Fields(record)
+        return _widened(_model(fields), fields.part("used_columns")) if "used_columns" in record else _model(fields)
     except InputError as error:
         raise InputError(f"The model {name!r} is damaged. {error}") from None
 
@@ -143,6 +150,19 @@ def _model(fields: Fields) -> Model:
         **{key: fields.get(key, bool) for key in _SWITCHES},
         **{key: fields.texts(key) for key in _TEXT_LISTS},  # type: ignore[arg-type]
     )
+
+
+def _widened(compact: Model, fields: Fields) -> Model:
+    """The model of a hashed matrix is stored as that of the columns that it uses."""
+    width, indices = (
+        fields.count("width", MAX_COLUMNS + 1),
+        fields.whole_numbers("indices", (len(compact.column_names),)),
+    )
+    used = UsedColumns(indices, width)
+    fields.require("indices", len(indices) and (np.diff(indices) > 0).all() and indices[-1] < width)
+    fields.require("indices", compact.encoding is None and used.names() == tuple(compact.column_names))
+    fields.require("indices", set(compact.constant) <= set(compact.column_names))
+    return WideModel(compact, used)
 
 
 def _classes(fields: Fields, loss: Loss) -> tuple[Any, ...] | None:
