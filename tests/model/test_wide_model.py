@@ -29,6 +29,7 @@ UNSEEN = X[:5] + hashed(np.ones((5, 1)), np.array([3]))
 def test_every_result_is_that_of_the_used_columns_in_their_own_places(tmp_path):
     wide, plain = (gradfit.fit(rows, Y, holdout=0.2) for rows in (X, DENSE))
     wide.save(tmp_path / "model.json")
+    assert (tmp_path / "model.json").stat().st_size < 100_000
     for model in (wide, pickle.loads(pickle.dumps(wide)), gradfit.load(tmp_path / "model.json")):
         assert_array_equal(np.flatnonzero(model.coef), USED)
         assert_allclose(model.coef[USED], plain.coef)
