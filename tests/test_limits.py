@@ -1,4 +1,4 @@
-"""Each limit in docs/limits.md is refused by name, before the work that it guards."""
+"""Each limit in docs/reference.md is refused by name, before the work that it guards."""
 
 import numpy as np
 import pytest

@@ -12,6 +12,7 @@ from sklearn.linear_model import Lasso, Ridge
 
 import gradfit
 from gradfit import Classifier, InputError, Regressor
+from gradfit.engine.online import update
 
 
 def streamed(estimator, X, y, size, weights=None):
@@ -202,3 +203,34 @@ def test_a_cross_validated_penalty_carries_on(diabetes):
     estimator = Regressor(alpha="auto").fit(X[:200], y[:200])
     whole = gradfit.fit(X, y, l2=estimator.model_.l2)
     np.testing.assert_allclose(estimator.partial_fit(X[200:], y[200:]).coef_, whole.coef, rtol=1e-8)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("loss", ["logistic", "squared_hinge", "poisson"])
+def test_single_newton_steps_lose_nothing_to_the_full_optimizer(loss, intercept, monkeypatch):
+    rng = np.random.default_rng(5)
+    X = np.column_stack([rng.normal(size=(6000, 4)) * [1e-3, 1, 1, 1e4], np.zeros(6000), np.arange(6000) > 5000])
+    X[:, 2] += X[:, 1] + 50 * intercept
+    z, weights = X[:, 1] / 2 + X[:, 5], rng.uniform(0, 2, 6000)
+    y = rng.poisson(np.exp(z)) if loss == "poisson" else z > rng.logistic(size=6000)
+    estimator = (Regressor if loss == "poisson" else Classifier)(loss, alpha=0, fit_intercept=intercept)
+    taken, real = [], update.after_one_step
+    monkeypatch.setattr(update, "after_one_step", lambda *chunk: taken.append(real(*chunk)) or taken[-1])
+    quick = streamed(clone(estimator), X, y, 50, weights)
+    monkeypatch.setattr(update, "after_one_step", lambda *chunk: None)
+    models = quick, streamed(clone(estimator), X, y, 50, weights), clone(estimator).fit(X, y, weights)
+    scores = [X @ model.coef_.ravel() + model.intercept_ for model in models]
+    assert 80 < sum(map(bool, taken)) < 120
+    assert np.std(scores[0] - scores[2]) < np.std(scores[1] - scores[2]) + 0.003
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("storage", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("columns", [3, 200, 1500])
+@pytest.mark.parametrize("kind", [Regressor, Classifier])
+def test_a_value_that_is_not_finite_is_named_on_every_path(kind, columns, storage, bad):
+    X, y = np.random.default_rng(0).normal(size=(700, columns)), np.arange(700) % 2
+    estimator = streamed(kind(), storage(X[:500]), y[:500], 500)
+    X[507, 1] = bad
+    with pytest.raises(InputError, match=f"'x1' holds {bad} in row 7"):
+        estimator.partial_fit(storage(X[500:]), y[500:])

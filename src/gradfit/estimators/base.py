@@ -221,9 +221,12 @@ class LinearEstimator(BaseEstimator):
         elif not strengths:
             raise InputError('alpha="auto" needs all the rows at once. Give a number, or call fit on the first chunk.')
 
-        require_finite(MemorySource([block]), self._names)
-        with using_threads(self._threads()):
-            self._past = past = past.with_chunk(block, loss, strengths)
+        try:
+            with using_threads(self._threads()):
+                self._past = past = past.with_chunk(block, loss, strengths)
+        except InputError:
+            require_finite(MemorySource([block]), self._names)
+            raise
         self._keep(past.parameters, past.used)
         self.__dict__.pop("model_", None)
         self.status_, self.n_iter_ = "unfinished", 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
@@ -87,14 +88,12 @@ class Classifier(ClassifierMixin, LinearEstimator):
         if first and classes is None:
             raise InputError("classes must be passed on the first call to partial_fit: list every label to come.")
         known = np.unique(classes) if first else self.classes_
-        if classes is not None and not np.array_equal(np.unique(classes), known):
+        if classes is not None and not (np.array_equal(classes, known) or np.array_equal(np.unique(classes), known)):
             raise InputError(f"classes can't change between calls of partial_fit. They were {known.tolist()}.")
         if isinstance(self.class_weight, str):
             raise InputError('class_weight="balanced" needs all the rows at once. For partial_fit, give a dict.')
         X, y = self._next_chunk(X, y)
-        if len(unknown := np.flatnonzero(~np.isin(y, known))):
-            raise InputError(f"y holds {y[unknown[:1]].tolist()[0]!r}, which is not in classes: {known.tolist()}.")
-        codes = np.searchsorted(known, y)
+        codes = _places(y, known)
         weights = self._with_class_weights(checked_weights(sample_weight, len(y), allow_all_zero=True), known, codes)
         self._partial_fit(X, codes.astype(np.float64), weights, *self._loss_and_models(known))
         self.classes_ = known
@@ -171,3 +170,13 @@ def _classes_and_codes(y: Array) -> tuple[Array, Array]:
     classes = np.unique(y)
     check_classification_targets(y if 2 * len(classes) > len(y) else np.tile(classes, 2))
     return classes, np.searchsorted(classes, y)
+
+
+def _places(y: Array, classes: Array) -> Array:
+    """Each label's place among the sorted classes."""
+    with suppress(TypeError):  # text can't be sorted among numbers
+        codes = classes.searchsorted(y)
+        if (classes.take(codes, mode="clip") == y).all():
+            return codes
+    unknown = y[~np.isin(y, classes)][:1].tolist()[0]
+    raise InputError(f"y holds {unknown!r}, which is not in classes: {classes.tolist()}.")

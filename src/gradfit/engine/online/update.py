@@ -22,6 +22,7 @@ from gradfit.engine.objective.core import Meter, Objective, Point
 from gradfit.engine.objective.curvature import Hessian, LossCurvature, RowCurvature
 from gradfit.engine.online import least_squares
 from gradfit.engine.online.known_hessian import KnownHessian
+from gradfit.engine.online.one_step import after_one_step
 from gradfit.engine.online.prior import mean_score, prior_strengths, started
 from gradfit.engine.online.summary import Summary
 from gradfit.engine.penalties import penalty_of
@@ -38,7 +39,7 @@ from gradfit.errors import InputError
 
 _MAX_STEPS = 60
 _TOL = 0.01  # of one row's loss
-_CONSTANT_ROUNDS, _CONSTANT_ROWS = 8, 10_000  # enough for a median to settle, and to be exact
+_CONSTANT_ROUNDS, _CONSTANT_ROWS = 8, 10_000  # enough for a median to converge, and to be exact
 _STALE = 0.002  # of the objective. After a move worth more, the chunk's curvature is measured again for the summary
 _MUCH_NEW = 0.3  # a chunk with this share of the rows so far can change the model much
 
@@ -58,7 +59,8 @@ class _WithPast(Objective):
 def learn(past: Summary, block: Block, loss: Loss, l1: Array, l2: Array) -> Summary:
     """The summary with the chunk's rows added. Its ``parameters`` are the new model.
 
-    X must be finite, and y in the loss's domain. l1 and l2 are (columns,), on the mean loss of all the rows so far.
+    y must lie in the loss's domain. NaN or infinity in X raises InputError. l1 and l2 are (columns,), on the mean
+    loss of all the rows so far.
     """
     if block.weights is not None and not block.weights.all():
         block = block.take(np.flatnonzero(block.weights))
@@ -73,7 +75,7 @@ def learn(past: Summary, block: Block, loss: Loss, l1: Array, l2: Array) -> Summ
             part = _learn(past.restricted(columns), select_columns(block, columns), loss, l1[columns], l2[columns])
             summary = part.within(_shrunk(past, part.weight * l1, part.weight * l2), columns)
         else:
-            summary = _learn(past, block, loss, l1, l2)
+            summary = after_one_step(past, block, loss, l1, l2) or _learn(past, block, loss, l1, l2)
     if not np.isfinite(summary.theta.sum() + summary.curvature.sum()):
         raise InputError("This chunk holds values whose squares overflow, so it was not learned. Rescale them.")
     return summary
@@ -140,8 +142,8 @@ def _with_running_constant(objective: _WithPast, unfitted: Loss, block: Block, s
 
 def _distances(block: Block, centre: Array) -> Array:
     weights, width = np.ones(block.rows) if block.weights is None else block.weights, block.dense.shape[1]
-    dense = abs(block.dense - centre[:width])
-    sums = [np.stack([weights @ dense, weights @ dense**2])]
+    dense = block.dense - centre[:width]
+    sums = [np.stack([weights @ np.abs(dense, out=dense), weights @ np.square(dense, out=dense)])]
     if (sparse := block.sparse) is not None:
         stored, counted = abs(sparse.data - centre[width:][sparse.indices]), np.repeat(weights, np.diff(sparse.indptr))
         sums.append(np.stack([np.bincount(sparse.indices, counted * stored**k, sparse.shape[1]) for k in (1, 2)]))
