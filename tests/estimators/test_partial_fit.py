@@ -234,3 +234,21 @@ def test_a_value_that_is_not_finite_is_named_on_every_path(kind, columns, storag
     X[507, 1] = bad
     with pytest.raises(InputError, match=f"'x1' holds {bad} in row 7"):
         estimator.partial_fit(storage(X[500:]), y[500:])
+
+
+@pytest.mark.parametrize("rows", [2000, 60_000])
+def test_more_rows_after_a_fit_on_wide_sparse_data_improve_it(rows):
+    rng = np.random.default_rng(6)
+    words = np.minimum(rng.zipf(1.2, (2 * rows, 20)), 20_000) * 7919 % 20_000
+    X = scipy.sparse.csr_array((np.full(words.size, 0.2), words.ravel(), np.arange(0, words.size + 1, 20)))
+    X.sum_duplicates()
+    z = 3 * X @ rng.normal(size=X.shape[1])
+    y = z - np.median(z) > rng.logistic(size=len(z))
+    estimator, end = Classifier(tol=1e-4).fit(X[:rows], y[:rows]), 3 * rows // 2
+
+    def error():
+        return np.std(estimator.decision_function(X[end:]) - z[end:])
+
+    before = error()
+    estimator.partial_fit(X[rows:end], y[rows:end])
+    assert error() < before

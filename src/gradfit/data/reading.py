@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any, Literal
 
+import numpy as np
+
 from gradfit.data import is_table, read_dataset
 from gradfit.data.inputs import array_dataset
 from gradfit.data.inputs.extras import EXTRA_OPTIONS, with_extras
@@ -61,7 +63,7 @@ def open_dataset(
         check_device(device)
 
     with using_threads(options.threads), ExitStack() as files:
-        if distributed or is_table(data):
+        if distributed or (type(data) is not np.ndarray and is_table(data)):
             roles = Roles.of(given, target=target, target_kind=target_kind, intercept=bool(intercept), l1=l1, l2=l2)
             table = data, roles, ReadOptions.of(given)
             sides: dict[str, Any] = {
@@ -101,7 +103,9 @@ def _array_dataset(
         return with_numeric_levels(rows) if numeric else rows
 
     dataset = read(data, target, given.get("weights"), given.get("offset"), given.get("exposure"), options.names)
-    dataset = with_held_out(with_extras(dataset, given, target), loss, options.holdout, options.test, seed, read)
+    if given:
+        dataset = with_extras(dataset, given, target)
+    dataset = with_held_out(dataset, loss, options.holdout, options.test, seed, read)
     if options.memory is not None:
         dataset.source.spare_bytes = Budget(options.memory).shares.solver
     return dataset

@@ -193,6 +193,8 @@ class Settings(OptionGroup):
     @property
     def automatic(self) -> list[Any]:
         """Each "auto" or ``Auto`` among the penalties, which may be given by term."""
+        if all(each is None or type(each) is float for each in (self.l1, self.l2)):
+            return []
         from gradfit.engine.cross_validation import is_auto
 
         parts = (each.values() if isinstance(each, Mapping) else [each] for each in (self.l1, self.l2))
@@ -209,6 +211,8 @@ class Settings(OptionGroup):
     def with_split_columns(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The options for reading, with the ``groups`` or ``time`` of an ``Auto``, which the rows must carry."""
         reading, automatic = dict(given), self.automatic
+        if not automatic and "groups" not in given and "time" not in given:
+            return reading
         for name in ("groups", "time"):
             for auto in automatic:
                 if (column := getattr(auto, name, None)) is not None and reading.get(name) is None:

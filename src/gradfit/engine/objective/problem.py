@@ -60,6 +60,8 @@ class Problem:
 
     def with_penalty(self, l1: Any, l2: Any) -> Problem:
         """Each strength is a number, or one for each column."""
+        if type(l1) is type(l2) is float and not (l1 or l2 or self.objective.l1.any() or self.objective.l2.any()):
+            return self
         l1, l2 = _strengths("l1", l1, len(self.names)), _strengths("l2", l2, len(self.names))
         scaling = self.objective.scaling
         # A penalty on a column in minute units would overflow once the column was scaled up.

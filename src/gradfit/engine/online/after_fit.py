@@ -50,14 +50,18 @@ class FitRecord:
             gradient = np.column_stack([np.zeros(len(theta)), -self.l2 * theta[:, 1:]])
         else:
             gradient = self.gradient * scale
+        filled = np.where(self.constant, 0.0, 1.0)  # roughly the share of the rows in which a column isn't 0
         if self.curvature.ndim == 2:
             scales = np.tile(scale, len(theta))
             curvature = self.curvature * np.outer(scales, scales)
         else:
             factors = 1.0 if self.output_factors is None else self.output_factors[:, None]
             curvature = self.curvature * np.stack([scale, scale**2])[:, None] * factors
-        size = self.scaling.scale * ~self.constant
-        sums = weight * self.value, weight * gradient, weight * curvature, weight * np.stack([size, size**2])
+            squares = self.curvature[1].sum(axis=0)
+            if squares[0] > 0:
+                filled = np.minimum(filled, squares[1:] / squares[0])
+        distances = filled * np.stack([self.scaling.scale, self.scaling.scale**2])
+        sums = weight * self.value, weight * gradient, weight * curvature, weight * distances
         return Summary(
             self.loss, self.intercept, self.scaling.centre, theta, *sums, weight * self.mean_target, weight, self.rows
         )

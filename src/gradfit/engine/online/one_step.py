@@ -6,6 +6,7 @@ Most chunks of a long stream are like that, and the step is a few array operatio
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -67,5 +68,11 @@ def _with_expansion(past: Summary, block: Block, loss: Loss) -> Summary:
         rows *= np.sqrt(curvatures * weights)
         curvature += rows @ rows.T
         target, weight = target + float(slab.y @ weights), weight + float(weights.sum())
-    sums = {"value": value, "gradient": gradient, "curvature": curvature, "distances": distances, "target": target}
+    sums: dict[str, Any] = {
+        "value": value,
+        "gradient": gradient,
+        "curvature": curvature,
+        "distances": distances,
+        "target": target,
+    }
     return replace(past, loss=loss, weight=weight, rows=past.rows + block.rows, **sums)
