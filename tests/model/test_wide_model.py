@@ -81,3 +81,11 @@ def test_partial_fit_takes_in_columns_as_they_come():
             found.append(coef[USED] if len(coef) == WIDTH else coef[:40])
     assert_allclose(found[:2], found[2:], atol=0.02)
     assert np.all(found)
+
+
+@pytest.mark.parametrize("index_type", [np.int32, np.int64])
+def test_many_rows_are_renumbered_by_the_compiled_loops(index_type):
+    rows, copies = scipy.sparse.vstack([X] * 200, "csr"), np.tile(Y, 200)
+    rows.indices, rows.indptr = rows.indices.astype(index_type), rows.indptr.astype(index_type)
+    exact = np.linalg.lstsq(np.column_stack([np.ones(400), DENSE]), Y)[0]
+    assert_allclose(gradfit.fit(rows, copies).coef[USED], exact[1:], atol=1e-6)

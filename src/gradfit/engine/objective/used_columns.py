@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gradfit.engine.arrays import Array, SparseMatrix
 from gradfit.engine.blocks.block import Block, csr
-from gradfit.engine.blocks.columns import select_columns
 from gradfit.engine.dataset import Dataset, NumberedNames
 from gradfit.engine.sources.base import Source
 from gradfit.output.wording import counted, named
 
-_LEAST_WIDTH = 1 << 15  # below this, empty columns cost too little to be worth a copy of the rows
-_MOST_USED = 0.7  # with a greater share in use, the copy would cost more than the empty columns do
+_LEAST_WIDTH = 1 << 15  # below this, empty columns cost too little to be worth renumbering the others
+_MOST_USED = 0.7  # with a greater share in use, renumbering would cost more than the empty columns do
 _MOST_NAMES_MADE = 1000
 _SEARCH_COST = 30  # finding a column by binary search, in writes to a table of all the columns
 
@@ -33,7 +33,7 @@ class UsedColumns:
         """None unless the rows are sparse and in memory, and many of their columns are empty."""
         if not (cls.pays(source.columns) and source.in_memory):
             return None
-        used = source.reduce(_stored, merge=lambda left, right: left | right)
+        used = source.reduce(_stored, source.is_large, merge=lambda left, right: left | right)
         return (
             cls(np.flatnonzero(used), source.columns) if 0 < np.count_nonzero(used) <= _MOST_USED * len(used) else None
         )
@@ -49,17 +49,15 @@ class UsedColumns:
         return replace(self, indices=np.insert(self.indices, self.indices.searchsorted(new), new)) if len(new) else self
 
     def narrowed_dataset(self, dataset: Dataset) -> Dataset:
-        source, held_out = (
-            rows and rows.transform(select_columns, self.indices, rows.is_large)
-            for rows in (dataset.source, dataset.held_out)
-        )
-        assert source is not None
+        """``dataset`` must be the one whose columns these are. Its held-out rows may store others."""
+        source = dataset.source.transform(self._renumbered if dataset.source.is_large else self.narrowed_block)
+        held_out = dataset.held_out and dataset.held_out.transform(self.narrowed_block)
         empty = counted(self.width - len(self.indices), "column")
         notes = *dataset.notes, f"Left out {empty} that no row stores. Each has coefficient 0."
-        return replace(dataset, source=source, held_out=held_out, names=self.names(dataset.names), notes=notes)
+        return replace(dataset, source=source, held_out=held_out, names=self.names(), notes=notes)
 
-    def names(self, whole: Sequence[str] | None = None) -> Sequence[str]:
-        return names_at(NumberedNames(self.width) if whole is None else whole, self.indices)
+    def names(self) -> Sequence[str]:
+        return names_at(NumberedNames(self.width), self.indices)
 
     def narrowed(self, matrix: SparseMatrix) -> SparseMatrix:
         """``matrix[:, indices]``. A few rows cost by their nonzeros."""
@@ -81,21 +79,34 @@ class UsedColumns:
         whole[..., :intercept], whole[..., intercept + self.indices] = values[..., :intercept], values[..., intercept:]
         return whole
 
+    def _renumbered(self, block: Block) -> Block:
+        from gradfit.engine.blocks.renumbering import renumbered
+
+        return replace(block, sparse=renumbered(block.sparse, self._table(np.int32), len(self.indices)))
+
+    def _table(self, dtype: DTypeLike) -> Array:
+        table = np.full(self.width, -1, dtype)
+        table[self.indices] = np.arange(len(self.indices))
+        return table
+
     def _places(self, columns: Array) -> Array:
         """Each column's place among the used ones, or −1."""
         if _SEARCH_COST * len(columns) < self.width and len(self.indices):
             places = self.indices.searchsorted(columns)
             return np.where(self.indices.take(places, mode="clip") == columns, places, -1).astype(columns.dtype)
-        table = np.full(self.width, -1, columns.dtype)
-        table[self.indices] = np.arange(len(self.indices))
-        return table.take(columns)
+        return self._table(columns.dtype).take(columns)
 
 
-def _stored(block: Block) -> Array:
+def _stored(block: Block, large: bool) -> Array:
     used = np.zeros(block.columns, bool)
     if block.sparse is None or block.dense.size:
         return ~used
-    used[block.sparse.indices] = True
+    if large:
+        from gradfit.engine.blocks.renumbering import mark_stored
+
+        mark_stored(block.sparse, used)
+    else:
+        used[block.sparse.indices] = True
     return used
 
 
