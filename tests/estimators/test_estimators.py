@@ -193,3 +193,13 @@ def test_the_empty_columns_of_a_hashed_matrix_are_named(tmp_path):
     empty = tuple(f"x{column}" for column in range(5000) if column not in (7, 9))
     assert model.constant == empty == gradfit.load(tmp_path / "model.json").constant
     assert model.notes[0].endswith("'x13' and 4,986 more.")
+
+
+def test_classes_that_are_fitted_side_by_side_are_those_fitted_alone():
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(30_000, 40))
+    y = (X[:, :3] + rng.normal(size=(len(X), 3))).argmax(axis=1)
+    together = Classifier("squared_hinge", n_jobs=2).fit(X, y)
+    alone = [Classifier("squared_hinge", n_jobs=1).fit(X, y == label).coef_[0] for label in range(3)]
+    np.testing.assert_array_equal(together.coef_, alone)
+    np.testing.assert_allclose(together.partial_fit(X[:100], y[:100]).coef_, alone, atol=0.01)

@@ -19,12 +19,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gradfit import errors
 from gradfit.data.inputs import matrix_parts
 from gradfit.data.inputs.extras import with_extras
-from gradfit.engine.arrays import Array, SparseMatrix
-from gradfit.engine.blocks.block import Block, csr
+from gradfit.engine.arrays import Array
+from gradfit.engine.blocks.block import Block
 from gradfit.engine.cross_validation import is_auto
 from gradfit.engine.dataset import Dataset, NumberedNames
 from gradfit.engine.losses import Loss
-from gradfit.engine.objective.used_columns import UsedColumns
+from gradfit.engine.objective.used_columns import UsedColumns, stored_columns
 from gradfit.engine.rules import Rule
 from gradfit.engine.sources.memory import MemorySource
 from gradfit.engine.sources.threads import using_threads
@@ -253,7 +253,7 @@ class LinearEstimator(BaseEstimator):
             require_finite(MemorySource([block]), self._names)
             scored = used.narrowed_block(block)
         if scored.sparse is not None and _GATHER_COST * scored.entries < scored.columns:
-            narrow, columns = _stored_columns(scored.sparse)
+            narrow, columns = stored_columns(scored.sparse)
             scored, coef = Block(dense, narrow, block.y), coef[:, columns]
         parameters = self._with_intercept(coef)
         try:
@@ -293,12 +293,6 @@ class LinearEstimator(BaseEstimator):
         from joblib import cpu_count
 
         return int(self.n_jobs if self.n_jobs > 0 else max(1, cpu_count() + 1 + self.n_jobs))
-
-
-def _stored_columns(sparse: SparseMatrix) -> tuple[SparseMatrix, Array]:
-    """The matrix with a column for each stored value, and where those were. A few rows then cost by their nonzeros."""
-    places = np.arange(sparse.nnz, dtype=sparse.indptr.dtype)
-    return csr(sparse.data, places, sparse.indptr, sparse.nnz), sparse.indices
 
 
 def _total_weight(y: Array, weights: Array | None) -> float:

@@ -11,7 +11,7 @@ from gradfit.engine.blocks.block import Block
 from gradfit.engine.dataset import Dataset
 from gradfit.engine.history import History
 from gradfit.engine.objective.problem import Problem, build_problem
-from gradfit.engine.online import FitRecord, record_of_fit
+from gradfit.engine.online import FitRecord, column_moments, record_of_fit
 from gradfit.engine.sources.threads import ordered_map, using_threads
 from gradfit.model.result import Model
 from gradfit.model.solve import model_and_solution
@@ -35,11 +35,13 @@ def fitted_models(dataset: Dataset, settings: Settings, count: int, start: Array
         return replace(dataset, source=dataset.source.transform(against_rest, event))
 
     first, large = build_problem(rows_for(0), settings.loss, settings.intercept), dataset.source.is_large
+    moments = column_moments(first.objective) if large else None
 
     def fit_class(event: int) -> Fit:
         # A class to a thread keeps every core busy, even where a method is sequential.
         with using_threads(1 if large else None):
-            return _fit(rows_for(event), _warmed(settings, None if start is None else start[[event]]), growing, first)
+            own = _warmed(settings, None if start is None else start[[event]])
+            return _fit(rows_for(event), own, growing, first, moments)
 
     return list((ordered_map if large else map)(fit_class, range(count)))
 
@@ -48,7 +50,9 @@ def against_rest(block: Block, event: int) -> Block:
     return replace(block, y=(block.y == event).astype(np.float64))
 
 
-def _fit(dataset: Dataset, settings: Settings, growing: bool, like: Problem | None = None) -> Fit:
+def _fit(
+    dataset: Dataset, settings: Settings, growing: bool, like: Problem | None = None, moments: Array | None = None
+) -> Fit:
     model, solution = model_and_solution(dataset, settings, like)
     training, record = model.training, None
     assert training is not None
@@ -56,7 +60,7 @@ def _fit(dataset: Dataset, settings: Settings, growing: bool, like: Problem | No
         model = replace(model, history=_shortened(model.history)).without_rows()
         if dataset.encoding is None:
             anchor = training.optimum if model.status == "diverged" else model.parameters
-            record = record_of_fit(training.problem, anchor, solution[1] if solution else None, growing)
+            record = record_of_fit(training.problem, anchor, solution[1] if solution else None, growing, moments)
     return model, record
 
 

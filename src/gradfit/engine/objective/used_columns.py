@@ -97,6 +97,12 @@ class UsedColumns:
         return self._table(columns.dtype).take(columns)
 
 
+def stored_columns(sparse: SparseMatrix) -> tuple[SparseMatrix, Array]:
+    """The matrix with a column for each stored value, and where those were. A few rows then cost by their nonzeros."""
+    places = np.arange(sparse.nnz, dtype=sparse.indptr.dtype)
+    return csr(sparse.data, places, sparse.indptr, sparse.nnz), sparse.indices
+
+
 def _stored(block: Block, large: bool) -> Array:
     used = np.zeros(block.columns, bool)
     if block.sparse is None or block.dense.size:

@@ -8,12 +8,12 @@ import numpy as np
 
 from gradfit.engine.arrays import Array
 from gradfit.engine.blocks.block import Block
-from gradfit.engine.blocks.columns import select_columns
 from gradfit.engine.blocks.tile import Scaling
 from gradfit.engine.losses import Loss
 from gradfit.engine.objective import Objective
 from gradfit.engine.objective.curvature import Hessian, LossCurvature
 from gradfit.engine.objective.problem import Problem
+from gradfit.engine.objective.used_columns import stored_columns
 from gradfit.engine.online.summary import MAX_GRAM_PARAMETERS, Summary
 from gradfit.engine.solvers.driver import Result
 
@@ -67,8 +67,14 @@ class FitRecord:
         )
 
 
-def record_of_fit(problem: Problem, parameters: Array, result: Result | None, growing: bool = False) -> FitRecord:
-    """Small data is measured again at ``parameters``. For large data, the optimizer's result and a sample must do."""
+def record_of_fit(
+    problem: Problem, parameters: Array, result: Result | None, growing: bool, moments: Array | None = None
+) -> FitRecord:
+    """Small data is measured again at ``parameters``. For large data, the optimizer's result and a sample must do.
+
+    growing:  whether later rows may use more columns.
+    moments:  the ``column_moments``, if they are known from another problem with the same X.
+    """
     objective, diagonal = problem.objective, growing or parameters.size > MAX_GRAM_PARAMETERS
     gradient = factors = None
     if result is None or not objective.large:
@@ -83,7 +89,8 @@ def record_of_fit(problem: Problem, parameters: Array, result: Result | None, gr
         if result.factor and not diagonal:
             curvature = result.factor.matrix - np.diag(np.tile(objective.ridge, len(parameters)))
         else:
-            curvature, factors = _column_moments(objective)[:, None], _mean_curvature(objective, parameters)
+            curvature = column_moments(objective) if moments is None else moments
+            factors = _mean_curvature(objective, parameters)
         if not objective.penalty.is_smooth:
             gradient = point.gradient - objective.ridge * point.theta
     return FitRecord(
@@ -111,8 +118,8 @@ def _sample(objective: Objective, rows: int) -> tuple[Block, Array]:
     return block, weights / weights.sum()
 
 
-def _column_moments(objective: Objective) -> Array:
-    """(2, 1 + columns): the standardised columns' means and mean squares, from a sample."""
+def column_moments(objective: Objective) -> Array:
+    """(2, 1, 1 + columns): the standardised columns' means and mean squares, from a sample."""
     source, centre = objective.source, objective.scaling.centre
     block, weights = _sample(objective, max(_CURVATURE_ROWS, _MOMENT_VALUES * source.rows // (source.entries + 1)))
     width = block.dense.shape[1]
@@ -128,7 +135,7 @@ def _column_moments(objective: Objective) -> Array:
     moments[0, 1:] *= inverse
     # The sample misses rare columns, but some row holds a value as large as a column's scale.
     moments[1, 1:] = np.maximum(moments[1, 1:] * inverse**2, objective.free[1:] / source.rows)
-    return moments
+    return moments[:, None]
 
 
 def _mean_curvature(objective: Objective, parameters: Array) -> Array:
@@ -137,8 +144,7 @@ def _mean_curvature(objective: Objective, parameters: Array) -> Array:
     width = block.dense.shape[1]
     z = parameters[:, :1] + parameters[:, 1 : 1 + width] @ block.dense.T
     if block.sparse is not None:
-        columns = np.unique(block.sparse.indices) + width
-        if len(columns):
-            z += (select_columns(block, columns).sparse @ parameters[:, 1 + columns].T).T
+        narrow, columns = stored_columns(block.sparse)
+        z += (narrow @ parameters.T[1 + width + columns]).T
     h = objective.loss.terms(z, block.y)[2]
     return (h * (1 - h) if objective.loss.is_multiclass else h) @ weights
