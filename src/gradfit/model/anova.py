@@ -67,7 +67,7 @@ def anova_columns(model: Model, larger: Model | None = None, sequential: bool = 
     for given in (model,) if larger is None else (model, larger):
         if not isinstance(given, Model):
             raise InputError(f"anova takes one or two models from gradfit.fit, not {type(given).__name__}.")
-    tests = _of_terms(model, sequential) if larger is None else [_of_models(model, larger)]
+    tests = _of_terms(model.compact, sequential) if larger is None else [_of_models(model.compact, larger.compact)]
     return {
         "term": [test.term for test in tests],
         "df": np.array([test.freedom for test in tests], np.int64),

@@ -76,7 +76,9 @@ class Model:
 
     def __post_init__(self) -> None:
         # A copy in one layout, so that a loaded model multiplies in the same order and predicts the same bits.
-        object.__setattr__(self, "parameters", np.array(self.parameters, np.float64, order="C"))
+        given = self.parameters
+        if given.flags.writeable or not given.flags.c_contiguous or given.dtype != np.float64:
+            object.__setattr__(self, "parameters", np.array(given, np.float64, order="C"))
         history = self.history
         for array in (self.parameters, self.l1, self.l2, history.step, history.path, history.passes, history.seconds):
             if isinstance(array, np.ndarray):
@@ -86,6 +88,11 @@ class Model:
     def names(self) -> list[str]:
         """One for each of ``coef``."""
         return list(self.column_names[: self.coef.shape[-1]])
+
+    @property
+    def compact(self) -> Model:
+        """The model of the columns that the rows use. It is this one, unless most are empty."""
+        return self
 
     @property
     def terms(self) -> tuple[TermColumns, ...]:

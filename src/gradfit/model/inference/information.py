@@ -11,12 +11,14 @@ from gradfit.engine.arrays import Array
 from gradfit.engine.objective import Objective
 from gradfit.engine.objective.cholesky import CholeskyFactor
 from gradfit.engine.objective.curvature import Hessian, RowCurvature, stored_curvature
-from gradfit.engine.solvers.curvature.newton_system import NewtonSystem
+from gradfit.engine.solvers.curvature.conjugate_gradients import closest
 from gradfit.engine.solvers.curvature.partition import largest_category
+from gradfit.engine.solvers.curvature.systems import newton_system
 from gradfit.model.inference.separated_rows import Information
 
 _SAFE_INFLATION = 1e4  # up to this variance inflation, a Gram matrix alone leaves eleven digits
 _NEGLIGIBLE_MOVE = 1e-7  # in the scores; the errors change by about this share
+_PROJECTED, _MAX_SOLVES = 1e-17, 3  # the squared residual, of a column's square, that leaves the errors seven digits
 _ALIASED = 1e-10  # of a column's square; conjugate gradients may leave this much of one that the effects explain
 _BYTES_PER_ROW = 32  # while the rows' information is stored
 _MAX_STEPS = 4  # Fisher scoring gains digits steadily, where Newton's method doubles them
@@ -58,12 +60,16 @@ def absorbed_inverse_information(objective: Objective, theta: Array, first: int)
     ordinary = (place > 0) & (place <= first)
     columns, effects = np.flatnonzero(objective.free & ordinary), replace(objective, free=objective.free & ~ordinary)
     hessian = Hessian(objective, _for_many_passes(objective, theta))
-    system = NewtonSystem(Hessian(effects, hessian.curvature), largest_category(effects))
+    system = newton_system(Hessian(effects, hessian.curvature), largest_category(effects))
     directions, sizes = (1.0 * (columns[:, None] == place))[:, None], np.empty(len(columns))
     for index, direction in enumerate(directions):
-        product = hessian.times_rows(direction)
-        sizes[index] = product[0, columns[index]]
-        direction -= system.solve(product * effects.free)
+        for attempt in range(_MAX_SOLVES):
+            product = hessian.times_rows(direction)
+            sizes[index] = sizes[index] if attempt else product[0, columns[index]]
+            found = closest(system.iterates(product * effects.free))
+            direction -= found.solution
+            if found.size <= _PROJECTED * sizes[index]:
+                break
     gram = hessian.along(directions[:, 0])[0] if len(columns) else np.empty((0, 0))
     mixing, kept = _gram_schmidt(gram, _ALIASED * sizes)
     directions = np.tensordot(mixing, directions, 1)

@@ -3,29 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from gradfit.engine.arrays import Array
 from gradfit.engine.objective.curvature import Hessian
+from gradfit.engine.solvers.curvature.conjugate_gradients import Iterate, Move, closest, conjugate_gradients
 from gradfit.engine.solvers.curvature.diagonal import Diagonal
 from gradfit.engine.solvers.curvature.exact_block import ExactBlock
 from gradfit.engine.solvers.curvature.partition import exact_partition
 from gradfit.engine.solvers.curvature.row_space import LEAST_RIDGE, RowSpace, has_few_rows
 
-MAX_ITERATIONS = 2000
+_MAX_ITERATIONS, _PATIENCE = 2000, 50
 _HEAD, _ROW_SPACE_HEAD = 512, 16  # parameters that are solved for exactly when they can't all be
 _RESOLVED = 1e-10  # of the squared Newton decrement. Past it, rounding error can grow along aliased directions
-_LOST, _PATIENCE = 1e10, 50  # a residual that has grown this much, or not fallen for long, is all rounding error
-
-
-class Iterate(NamedTuple):
-    """``residual`` is the gradient less H·solution. ``size`` is its squared norm under the preconditioner."""
-
-    solution: Array
-    residual: Array
-    size: float
 
 
 class NewtonSystem:
@@ -57,25 +48,29 @@ class NewtonSystem:
             yield Iterate(solution, np.zeros_like(gradient), 0.0)
             return
         residual = self._unresolved(gradient - self.hessian.times(solution))
-        direction, size, first, best = np.zeros_like(gradient), np.inf, 0.0, (np.inf, 0)
-        for count in range(MAX_ITERATIONS):
-            scaled = self._preconditioner.solve(residual * outside) * outside
-            size, previous = float(np.vdot(residual, scaled)), size
-            first, best = first or size + abs(float(np.vdot(gradient, solution))), min(best, (size, count))
-            yield Iterate(solution, residual, size)
-            if not _RESOLVED * first < size < _LOST * best[0] or count > 2 * best[1] + _PATIENCE:
-                return
-            direction = scaled + size / previous * direction
-            whole = direction - block.solve(self.hessian.times(direction))
-            product = self.hessian.times(whole)
-            if not (curvature := float(np.vdot(whole, product))) > 0:
-                return
-            solution = solution + size / curvature * whole
-            residual = residual - size / curvature * self._unresolved(product)
+        gained = float(np.vdot(gradient, solution))
+        yield from conjugate_gradients(
+            solution,
+            residual,
+            self._precondition,
+            self._move,
+            gained=gained,
+            resolved=_RESOLVED,
+            most=_MAX_ITERATIONS,
+            patience=_PATIENCE,
+        )
 
     def solve(self, gradient: Array) -> Array:
         """H⁻¹g, as closely as one run of conjugate gradients can give it."""
-        return min(self.iterates(gradient), key=lambda iterate: iterate.size).solution
+        return closest(self.iterates(gradient)).solution
+
+    def _precondition(self, residual: Array) -> Array:
+        return self._preconditioner.solve(residual * self._outside) * self._outside
+
+    def _move(self, direction: Array) -> Move:
+        whole = direction - self.block.solve(self.hessian.times(direction))
+        product = self.hessian.times(whole)
+        return Move(whole, self._unresolved(product), float(np.vdot(whole, product)))
 
     def _unresolved(self, vector: Array) -> Array:
         return np.where(self.block.resolved, 0.0, vector * self.hessian.objective.free)

@@ -22,16 +22,15 @@ from gradfit.engine.blocks.rows import csr_parts, frozen
 from gradfit.engine.blocks.tile import Scaling, tiles
 from gradfit.engine.objective import Objective
 from gradfit.engine.objective.curvature import Hessian, RowCurvature
+from gradfit.engine.solvers.curvature.conjugate_gradients import Iterate, Move, closest, conjugate_gradients
 from gradfit.engine.solvers.curvature.exact_block import ExactBlock
-from gradfit.engine.solvers.curvature.newton_system import Iterate
 from gradfit.engine.solvers.curvature.partition import EXACT_PARAMETERS, Partition
 
 _SMALL_TERM = 64  # columns. A term with no more joins the head
 _MAX_LARGE_TERMS = 4  # a row adds an entry to the Hessian for each pair of them
 _BYTES_PER_ENTRY = 32  # of the Hessian or of the Schur complement, with the parts that it is summed from
 _NO_CURVATURE = 1e-12  # of a tail column's own, which is left once the exact block explains it
-_RESOLVED = 1e-27  # of the first squared residual
-_DIVERGING = 1e6  # times the least squared residual. Rounding error in aliased directions has then taken over
+_RESOLVED = 1e-20  # of the squared Newton decrement. Iterations are cheap, so a solve goes nearly to rounding error
 _MAX_ITERATIONS = 50_000
 _SKIPPED = -(2**31)  # the place of a column that is held at 0
 
@@ -40,7 +39,7 @@ def sparse_system(hessian: Hessian, levels: Array) -> SparseSchurSystem | None:
     """None unless the columns are categories that suit it, and the sums fit in memory."""
     objective = hessian.objective
     source, precedence = objective.source, objective.precedence
-    if not (objective.large and objective.loss.outputs == 1 and len(levels)) or precedence is None:
+    if objective.loss.outputs > 1 or not len(levels) or precedence is None:
         return None
     sizes, others = np.bincount(precedence), objective.free[1:].copy()
     others[levels] = False
@@ -63,7 +62,7 @@ def sparse_system(hessian: Hessian, levels: Array) -> SparseSchurSystem | None:
 
 
 class SparseSchurSystem:
-    """It has the interface of ``NewtonSystem``, and each solve goes on to rounding error."""
+    """It has the interface of ``NewtonSystem``, but no iteration reads the rows."""
 
     def __init__(self, hessian: Hessian, partition: Partition, tail: Array, sums: _Parts, mixed: SparseMatrix) -> None:
         self.hessian, objective, count = hessian, hessian.objective, len(partition.levels)
@@ -91,40 +90,39 @@ class SparseSchurSystem:
         self._scale = (left > _NO_CURVATURE * self.diagonal[0, self._tail]) / (abs(left) + 1e-300)
 
     def iterates(self, gradient: Array) -> Iterator[Iterate]:
-        solution = self.solve(gradient)
-        residual = np.where(self.block.resolved, 0.0, (gradient - self._times(solution)) * self.hessian.objective.free)
-        yield Iterate(solution, residual, float(residual[0, self._tail] ** 2 @ self._scale))
-
-    def solve(self, gradient: Array) -> Array:
+        """The exact block's solution, and then the whole one. If that ran off, a caller may prefer the first."""
         solution = self.block.solve(gradient)
+        yield (start := self._iterate(gradient, solution))
         if not len(self._tail):
-            return solution
-        on_tail, head, levels = gradient[0, self._tail], solution[0, self._head], solution[0, self._levels]
-        moves = self._conjugate_gradients(on_tail - self._tail_cross @ head - self._mixed.T @ levels)
-        rest = gradient.copy()
+            return
+        residual, gained = start.residual[0, self._tail], float(np.vdot(gradient, solution))
+        steps = conjugate_gradients(
+            0 * residual,
+            residual,
+            self._scale.__mul__,
+            self._move,
+            gained=gained,
+            resolved=_RESOLVED,
+            most=_MAX_ITERATIONS,
+            patience=len(residual),  # along a chain of levels, the residual may not fall until it has crossed them all
+        )
+        moves, rest = closest(steps).solution, gradient.copy()
         rest[0, self._head] -= moves @ self._tail_cross
         rest[0, self._levels] -= self._mixed @ moves
         solution = self.block.solve(rest)
         solution[0, self._tail] = moves
-        return solution
+        yield self._iterate(gradient, solution)
 
-    def _conjugate_gradients(self, residual: Array) -> Array:
-        solution = best = direction = np.zeros_like(residual)
-        size = least = np.inf
-        first = float(residual**2 @ self._scale)
-        for _ in range(_MAX_ITERATIONS):
-            scaled = residual * self._scale
-            size, previous = float(residual @ scaled), size
-            if size < least:
-                best, least = solution, size
-            if not _RESOLVED * first < size < _DIVERGING * least:
-                break
-            direction = scaled + size / previous * direction
-            product = self._sparse @ direction - self._low_rank @ (direction @ self._low_rank)
-            if not (curvature := float(direction @ product)) > 0:
-                break
-            solution, residual = solution + size / curvature * direction, residual - size / curvature * product
-        return best
+    def solve(self, gradient: Array) -> Array:
+        return closest(self.iterates(gradient)).solution
+
+    def _iterate(self, gradient: Array, solution: Array) -> Iterate:
+        residual = np.where(self.block.resolved, 0.0, (gradient - self._times(solution)) * self.hessian.objective.free)
+        return Iterate(solution, residual, float(residual[0, self._tail] ** 2 @ self._scale))
+
+    def _move(self, direction: Array) -> Move:
+        product = self._sparse @ direction - self._low_rank @ (direction @ self._low_rank)
+        return Move(direction, product, float(direction @ product))
 
     def _times(self, direction: Array) -> Array:
         """The Hessian's product in the head and the tail. A solve leaves no residual in the levels."""
