@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
-from scipy.sparse.linalg import spsolve
+from scipy.sparse.linalg import splu
 
 import gradfit
 from gradfit.engine.objective.curvature import Hessian, LossCurvature
@@ -103,5 +103,6 @@ def test_a_chain_against_a_direct_sparse_solve(panel):
     rows, formula, _ = awkward("a chain", panel)
     codes = [scipy.sparse.coo_array((np.ones(ROWS), (np.arange(ROWS), rows[term]))) for term in ("worker", "firm")]
     X = scipy.sparse.hstack([*codes, rows[["x", "u"]].to_numpy()], format="csc")[:, 1:]
-    best = X @ spsolve(X.T @ X, X.T @ rows.y.to_numpy(float))
+    factor = splu((X.T @ X).tocsc(), permc_spec="NATURAL", diag_pivot_thresh=0)  # this order makes no fill
+    best = X @ factor.solve(X.T @ rows.y.to_numpy(float))
     assert_allclose(gradfit.fit(rows, formula, loss="squared").predict(rows), best, atol=1e-6)
