@@ -22,6 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::gradfit.DataWarning", "ignore:N
 TABLE, TOWN = 'new "rows"', 'it\'s a "town"'
 TYPES = {"id": "INTEGER", "x": "DOUBLE PRECISION", "z": "DOUBLE PRECISION", "years": "DOUBLE PRECISION", TOWN: "TEXT"}
 TYPES |= {"code": "INTEGER", "zip": "TEXT", "day": "TIMESTAMP", "clock": "TIME", "flag": "BOOLEAN"}
+TYPES |= {"rate": "NUMERIC(6, 3)", "third": "DOUBLE PRECISION", "midnight": "TIMESTAMP"}
 
 
 def made(rows, seed):
@@ -32,6 +33,8 @@ def made(rows, seed):
     frame["code"], frame["zip"] = rng.integers(1, 5, rows), [f"z{each}" for each in rng.integers(0, 260, rows)]
     frame["day"] = pd.Timestamp("1969-06-01") + pd.to_timedelta(rng.integers(0, 20_000, rows), "h")
     frame["clock"], frame["flag"] = frame.day.dt.time, rng.random(rows) < 0.5
+    frame["rate"], frame["third"] = frame.code / 2, frame.id % 5 / 3
+    frame["midnight"] = pd.Timestamp("2024-02-27") + pd.to_timedelta(frame.id % 7, "D")
     frame["y"] = rng.poisson(np.exp(0.1 * frame.x + 0.3 * frame.z))
     return frame.assign(label=np.array(["it's low", "mid", "high"])[frame.y.clip(1, 3) - 1])
 
@@ -120,6 +123,7 @@ def database(request):
         (f"I(y > 1) ~ x + `{TOWN}`", {}),
         (f"label ~ ns(x, 2) + z + `{TOWN}`", {}),
         ("I(y > 1) ~ x + z", {"loss": "squared_hinge"}),
+        ("y ~ C(rate) + C(third) | midnight", {}),
         ("y ~ 1", {}),
     ],
 )

@@ -6,6 +6,8 @@ The query goes in steps: it reads the columns, computes the factors, adds up the
 from __future__ import annotations
 
 import functools
+import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 from typing import TYPE_CHECKING, Any
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
 _MOST_BRANCHES = 200  # a CASE tries them in turn, so a longer lookup is a join
 _MOST_SCORE = 700.0  # PostgreSQL refuses an exponential that overflows or underflows
 _ROW = "gradfit_row"
+_DAY = re.compile(r"(\d{4}-\d\d-\d\d)( 00:00:00)?")
+_FRACTION = re.compile(r"-?\d+\.\d+(e[-+]\d+)?")
 _DIALECT_NAMES = {"postgresql": "postgres", "sqlite3": "sqlite"}
 
 
@@ -185,11 +189,12 @@ class _Query:
             value = self._reader.computed(category.expression)
             slots = {key: [slot] for slot, key in enumerate(category.values.tolist())}
             return self._factors.add(lookup(value, slots, [case([(is_known(value), unseen)])])[0])
-        text, (exact, words) = (
-            self._reader.text(category.expression[1]),
-            _spellings(category, Markers(self._encoding.na)),
-        )
-        return self._factors.add(lookup(text, exact, lookup(folded(text), words, [unseen]))[0])
+        name = category.expression[1]
+        text, (exact, words) = self._reader.text(name), _spellings(category, Markers(self._encoding.na))
+        otherwise = [unseen]
+        if numbers := _numbers(category):
+            otherwise = lookup(self._reader.number_in_text(name), numbers, otherwise)
+        return self._factors.add(lookup(text, exact, lookup(folded(text), words, otherwise))[0])
 
     def _basis_of(self, factor: Numeric) -> list[Sql]:
         if isinstance(factor, Number):
@@ -222,11 +227,11 @@ def _by_horner(powers: Array, x: Sql) -> Sql:
 
 def _spellings(category: Category, markers: Markers) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
     """The slots of cells as they stand, and then of cells in lower case. Together they do as ``slots_of`` does."""
-    words: dict[str, int] = {}
-    for key, slot in category.respelled.items():
-        spelled = [key] if isinstance(key, str) else [repr(key), repr(key).removesuffix(".0")]
-        words |= dict.fromkeys(spelled, slot)
-    if words.keys() <= {"true", "false", ""}:  # SQLite holds truth values as numbers
+    words = {key: slot for key, slot in category.respelled.items() if isinstance(key, str)}
+    # A TIMESTAMP column spells a day with its midnight, and a DATE column without.
+    days = {day[1]: slot for word, slot in words.items() if (day := _DAY.fullmatch(word))}
+    words = days | {f"{day} 00:00:00": slot for day, slot in days.items()} | words
+    if category.respelled.keys() <= {"true", "false", ""}:  # SQLite holds truth values as numbers
         words |= {digit: words[word] for digit, word in (("1", "true"), ("0", "false")) if word in words}
     words |= dict.fromkeys(map(str.lower, markers.spellings), category.known.get("", category.count))
     exact = {
@@ -235,6 +240,16 @@ def _spellings(category: Category, markers: Markers) -> tuple[dict[str, list[int
         if not level.isascii() or words.get(level.lower().rstrip(".")) != slot
     }
     return exact, {word: [slot] for word, slot in words.items() if slot != category.count}
+
+
+def _numbers(category: Category) -> dict[float, list[int]]:
+    """The slots of levels that are numbers. A database may write 1.5 as 1.50, or round 1/3, so these match by value.
+
+    A long whole number is left to match as text, since several ids could be the same float.
+    """
+    found = {key: slot for key, slot in category.respelled.items() if not isinstance(key, str)}
+    fractions = {float(level): slot for level, slot in category.known.items() if _FRACTION.fullmatch(level)}
+    return {key: [slot] for key, slot in (fractions | found).items() if slot != category.count and math.isfinite(key)}
 
 
 def _exponential(z: Sql) -> Sql:

@@ -20,6 +20,7 @@ _BINARY: dict[str, Any] = {"+": exp.Add, "-": exp.Sub, "*": exp.Mul, "/": functo
 _BINARY |= {"<": exp.LT, "<=": exp.LTE, ">": exp.GT, ">=": exp.GTE, "==": exp.EQ, "!=": exp.NEQ}
 _BINARY |= {"&": exp.And, "|": exp.Or}
 _JULIAN_1970 = 2440587.5
+_NUMERAL = "^[-+]?[0-9]{1,30}([.][0-9]{0,30})?([eE][-+]?[0-9]{1,2})?$"
 _FLAT_SUM = 50  # SQLite limits how deep an expression is, so longer sums are grouped
 
 
@@ -183,6 +184,17 @@ class Reader:
 
     def _text(self, name: str) -> Sql:
         return self._add(function("coalesce", function("trim", _cast(named(name), "TEXT")), literal("")))
+
+    def number_in_text(self, name: str) -> Sql:
+        """The value of a cell that may hold any text, or NULL."""
+        text = function("trim", _cast(named(name), "TEXT"))
+        if self._dialect == "sqlite":  # its text of a float is rounded, and it casts other text to 0
+            value = _cast(named(name), "DOUBLE")
+            return self._add(case([(binary("==", value, named(name)), value)]))
+        if self._dialect in ("postgres", "mysql"):  # these have no TRY_CAST
+            numeral = exp.RegexpLike(this=text, expression=literal(_NUMERAL))
+            return self._add(case([(numeral, _cast(text, "DOUBLE"))]))
+        return self._add(exp.TryCast(this=text, to=exp.DataType.build("DOUBLE")))
 
     def _number(self, variable: Variable) -> Sql:
         cell, sqlite = named(variable.name), self._dialect == "sqlite"
