@@ -34,6 +34,7 @@ KINDS = {
     "tweedie": (X, FRAME.claims, {"loss": gradfit.Tweedie(power=1.2)}),
     "booleans": (X, Y > 0, {}),
     "no optimum": (X, np.where(X[:, 0] > 0, 1, -1), {}),
+    "with a warning": (X, np.arange(120) % 3, {}),
     "softmax": (X, np.array(["x", "y", "z"])[np.arange(120) % 3], {}),
     "fractional classes": (X, np.arange(120) % 3 / 2, {"loss": "softmax"}),
     "textbook": (X, Y, {"optimizer": gradfit.GD(epochs=3000, start=np.zeros(4)), "tol": 0}),

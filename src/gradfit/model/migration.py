@@ -10,7 +10,7 @@ _SAME_IN_BOTH = ("offset", "exposure", "na", "decimal", "date_format", "unlabell
 
 def from_format_1(fields: Fields) -> Fields:
     """Format 1 listed numbers and categories where format 2 has terms. The columns of X keep their order."""
-    record = fields.stored | {"format": 2}
+    record = fields.stored | {"format": 2, "warnings": []}
     if not fields.absent("encoding"):
         record["encoding"] = _encoding(fields.part("encoding"))
     return Fields(record)

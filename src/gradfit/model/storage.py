@@ -18,7 +18,7 @@ from gradfit.engine.history import History
 from gradfit.engine.losses import LOSSES, Loss
 from gradfit.engine.objective.used_columns import UsedColumns
 from gradfit.engine.rules import SAVED_RULES
-from gradfit.errors import DivergedError, InputError
+from gradfit.errors import DivergedError, InputError, WarningNote
 from gradfit.model.fields import Fields
 from gradfit.model.migration import from_format_1
 from gradfit.model.result import Model
@@ -31,7 +31,7 @@ from gradfit.output.wording import in_flags
 
 KIND, FORMAT = "gradfit model", 2
 _HISTORY_NUMBERS = 5_000
-_TEXT_LISTS = ("constant", "aliased", "escaping", "notes")
+_TEXT_LISTS = ("constant", "aliased", "escaping")
 _WEIGHT_KINDS = ("frequency", "precision", "sampling")
 _SWITCHES = ("has_intercept", "offset", "exposure", "robust")
 
@@ -61,7 +61,8 @@ def _record(model: Model) -> dict[str, Any]:
         "encoding": model.encoding and encoding_record(model.encoding),
         **{key: getattr(model, key) for key in (*_SWITCHES, "weight_kind", "l1", "l2", "status", "message")},
         **{key: getattr(model, key) for key in ("objective", "gap", "passes", "rows")},
-        **{key: list(getattr(model, key)) for key in _TEXT_LISTS},
+        **{key: list(getattr(model, key)) for key in (*_TEXT_LISTS, "notes")},
+        "warnings": [place for place, note in enumerate(model.notes) if isinstance(note, WarningNote)],
         "optimizer": rule and rule.record(),
         **Statistics(model.errors, *model.measured, model.likelihood).to_json(),
         "history": _thinned(model.history.known(), model.parameters.size),
@@ -145,6 +146,7 @@ def _model(fields: Fields) -> Model:
         optimizer=None if fields.absent("optimizer") else fields.built("optimizer", dict(SAVED_RULES)),
         weight_kind=None if fields.absent("weight_kind") else fields.choice("weight_kind", _WEIGHT_KINDS),
         encoding=encoding,
+        notes=_notes(fields),
         training=None,
         statistics=Statistics.from_json(fields, (len(parameters), 1 + (encoding.visible if encoding else columns))),
         **{key: fields.get(key, bool) for key in _SWITCHES},
@@ -163,6 +165,11 @@ def _widened(compact: Model, fields: Fields) -> Model:
     fields.require("indices", compact.encoding is None and used.names() == tuple(compact.column_names))
     fields.require("indices", set(compact.constant) <= set(compact.column_names))
     return WideModel(compact, used)
+
+
+def _notes(fields: Fields) -> tuple[str, ...]:
+    warnings = set(fields.whole_numbers("warnings").tolist())
+    return tuple(WarningNote(note) if place in warnings else note for place, note in enumerate(fields.texts("notes")))
 
 
 def _classes(fields: Fields, loss: Loss) -> tuple[Any, ...] | None:
