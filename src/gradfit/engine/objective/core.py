@@ -114,11 +114,16 @@ class Objective:
 
     def value_of_intercept(self, theta: Array) -> float:
         """The value where every coefficient is 0, without reading X."""
-        if self.large:
-            total = self.source.reduce(_evaluate_large, self.scaling, self.loss, theta, True)[0]
-        else:
-            total = self.source.reduce(_intercept_value, self.loss, theta, False)
-        return float(total / self.total_weight)
+        known, key = self._intercept_values, theta[:, 0].tobytes()
+        if key not in known and self.large:
+            known[key] = self.source.reduce(_evaluate_large, self.scaling, self.loss, theta, True)[0]
+        elif key not in known:
+            known[key] = self.source.reduce(_intercept_value, self.loss, theta, False)
+        return float(known[key] / self.total_weight)
+
+    @cached_property
+    def _intercept_values(self) -> dict[bytes, float]:
+        return {}
 
     def values(self, thetas: Array) -> Array:
         """The value at each of (sets, outputs, 1 + columns), in as few passes as the cache allows."""

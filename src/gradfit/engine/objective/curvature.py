@@ -20,6 +20,7 @@ from gradfit.engine.losses import Loss
 from gradfit.engine.objective.core import Objective
 
 LEAST_DAMPING = 1e-8
+_NARROW = 32  # columns, up to which one product for all the pairs of classes beats one for each
 
 
 class RowCurvature(Protocol):
@@ -129,7 +130,12 @@ class Hessian:
         """The same without the penalty."""
         objective = self.objective
         outputs, width = objective.shape
-        matrix = objective.over_tiles(_gram, self.curvature, vectors=outputs, result_size=outputs * width * width)
+        matrix = objective.over_tiles(
+            _gram,
+            self.curvature,
+            vectors=outputs * (width if outputs > 1 and width <= _NARROW else 1),
+            result_size=outputs * width * width,
+        )
         matrix /= objective.total_weight
         return matrix
 
@@ -201,6 +207,12 @@ def gram(tile: Tile, h: Array) -> Array:
     total = h.sum(axis=0)
     share = h / (total + (total == 0))
     width = 1 + tile.block.columns
+    if tile.sparse is None and width <= _NARROW and tile.xp is np:
+        rooted = ((h / np.sqrt(total + (total == 0)))[:, None] * tile.dense.T).reshape(-1, tile.rows)
+        matrix, own = -(rooted @ rooted.T).reshape(len(h), width, len(h), width), np.arange(len(h))
+        matrix[own, :, own] = 0.0
+        matrix[own, :, own] = -matrix.sum(axis=2)
+        return matrix.reshape(len(h) * width, -1)
     matrix = np.zeros((len(h), width, len(h), width))
     for a, b in combinations(range(len(h)), 2):
         pair = tile.gram(h[a] * share[b])

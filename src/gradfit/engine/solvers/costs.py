@@ -21,6 +21,7 @@ _CALL = 100_000  # Python's overhead for any pass
 _SAMPLE_BYTES = 32  # for each value: a sample is a copy, and may double when it is drawn by importance
 _MAX_GRAM_PARAMETERS = 4096  # up to here, a Gram matrix is the second choice
 _SMALL_GRAM, _SMALL_LASSO = 256, 600  # parameters, up to which it is the first choice whatever the rows
+_MAX_CLASS_BLOCK = 1100  # columns: room for the usual embeddings, of up to 1,024
 _COSTLY_GRAM = 20  # passes
 _QUICK_GRAM = 1e8  # about a tenth of a second, and the surest way to rounding error
 _TALL = 50  # rows for each parameter, from which a sample's Gram matrix beats coordinate descent
@@ -83,6 +84,14 @@ class Costs:
             return math.inf
         products = source.entries / (1 if self._sparse else _FLOPS_PER_UNIT)
         return self._rows * (products + 10 * source.columns + self._rows**2 / _FLOPS_PER_UNIT) / self._pass
+
+    @property
+    def class_blocks_in_passes(self) -> float:
+        """Infinite unless there are several classes, and few enough columns for a Gram matrix each."""
+        outputs, width = self._outputs, self._width
+        fits = outputs > 1 and width <= _MAX_CLASS_BLOCK and 4 * outputs * width**2 <= self.objective.source.spare_bytes
+        cost = outputs * (width**3 / _FLOPS_PER_UNIT + 20 * width**2) / self._pass
+        return cost if fits and cost < 2 * FAIR_TRIAL else math.inf
 
     @property
     def exact_in_passes(self) -> float:

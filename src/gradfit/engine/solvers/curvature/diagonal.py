@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from gradfit.engine.arrays import Array
-from gradfit.engine.losses import Squared
 from gradfit.engine.objective import Objective
-from gradfit.engine.objective.curvature import Hessian, UnitCurvature
+from gradfit.engine.objective.curvature import Hessian
 
-_SHARED_COLUMNS = 1024
 _LEAST_SHARE = 0.03  # of its earlier curvature, that a column keeps
 _TEXT_ENTRIES = 16  # a sparse row with this many entries is more like a document than a few categories
 
@@ -38,14 +35,9 @@ class Diagonal:
             spread = np.maximum(spread, _LEAST_SHARE * earlier._spread * sums[:, :1] / earlier._spread[:, :1])
         self._spread: Array = spread
         self._inverse = np.where(objective.free & (spread > 1e-300), 1 / _tempered(spread, objective, head), 0.0)
-        self._unmixing: Array | None = earlier._unmixing if earlier else _inverse_correlation(objective)
 
     def solve(self, gradient: Array) -> Array:
-        centred = self._centred(gradient)
-        step = centred * self._inverse
-        if self._unmixing is not None:
-            roots = np.sqrt(self._inverse[:, 1:])
-            step[:, 1:] = (centred[:, 1:] * roots) @ self._unmixing * roots
+        step = self._centred(gradient) * self._inverse
         step[:, 0] -= np.vecdot(self._means, step)
         return step
 
@@ -61,17 +53,6 @@ class Diagonal:
 
     def _centred(self, gradient: Array) -> Array:
         return gradient - self._means * gradient[:, :1]
-
-
-def _inverse_correlation(objective: Objective) -> Array | None:
-    """With many classes but few columns, the columns' own correlation is small enough to undo for every class."""
-    outputs, width = objective.shape
-    if outputs == 1 or not 2 < width <= min(_SHARED_COLUMNS, 20 * outputs) or not objective.penalty.is_smooth:
-        return None
-    gram = Hessian(replace(objective, loss=Squared()), UnitCurvature(1, 0.5 / outputs)).matrix()
-    covariance = gram[1:, 1:] - np.outer(gram[0, 1:], gram[0, 1:]) / gram[0, 0] * objective.free[0]
-    scale = objective.free[1:] / np.sqrt(abs(covariance.diagonal()) + 1e-300)
-    return np.linalg.inv(covariance * np.outer(scale, scale) + 1e-6 * np.eye(width - 1))
 
 
 def _tempered(spread: Array, objective: Objective, head: int | None) -> Array:

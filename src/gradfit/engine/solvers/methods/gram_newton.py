@@ -30,6 +30,7 @@ _SAMPLE_STEPS = 12  # for solving a sample, which only gives a start
 _SAMPLE_TOL = 0.05  # of a sample's own error, parameters / rows. A closer solution is no better a start
 _MISLED = 50  # times that error. A sample's optimum with more excess shows that it lacks rows that matter
 _CHEAP, _SHORT_IF_CHEAP = 3, 0.3  # a Hessian that costs under three passes is measured again after any short step
+_PATIENCE = 8  # passes that a Gram matrix costs, for each refutation that is answered with a step instead
 _CRAWL, _MAX_CRAWLS = 0.9, 8  # steps under an L1 penalty that leave this share of the gain, or that are refuted
 
 
@@ -45,7 +46,7 @@ class GramNewton(LineSearchMethod):
         if sample is None and costs.sample_size < self.objective.source.rows:
             sample = uniform_sample(self.objective, costs.sample_size, self._rng)
         self.sample = sample or Sample(self.objective)
-        self._draws = self._drawn_at = self._measured_at = self._crawls = 0
+        self._draws = self._drawn_at = self._measured_at = self._crawls = self._refutations = 0
         if costs.gram_in_passes < _CHEAP:
             self.short_step = _SHORT_IF_CHEAP
 
@@ -129,7 +130,10 @@ class GramNewton(LineSearchMethod):
     def refresh(self, point: Point) -> bool:
         if self.sample.is_partial and self.factor.misses(point.gradient, point.value):
             return self.resample(point.theta)
-        return super().refresh(point)
+        self._refutations += 1
+        # A step or two more may meet the bound, and cost far less than a large Gram matrix.
+        patient = self.sample.is_partial and self._refutations <= self._costs.gram_in_passes / _PATIENCE
+        return not patient and super().refresh(point)
 
     def resample(self, theta: Array) -> bool:
         if partial := self.sample.is_partial:

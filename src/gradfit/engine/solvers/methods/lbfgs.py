@@ -9,7 +9,7 @@ import numpy as np
 
 from gradfit.engine.arrays import Array
 from gradfit.engine.objective import Point
-from gradfit.engine.objective.curvature import LossCurvature, curvature_at
+from gradfit.engine.objective.curvature import Hessian, LossCurvature, curvature_at
 from gradfit.engine.solvers.costs import FAIR_TRIAL, Costs
 from gradfit.engine.solvers.curvature import dual_point
 from gradfit.engine.solvers.curvature.diagonal import Diagonal
@@ -23,6 +23,7 @@ _NEGLIGIBLE = 1e-9  # of a column's curvature. With a weaker penalty, only an ex
 _UNIFORM_TRIAL = 15  # steps after which a uniform sample is suspected of lacking the rare columns' rows
 _SETTLING, _FORESIGHT = 2, 6  # the steps from which the pace is measured, and after which it is trusted
 _GRAM_STEPS = 15  # that a Gram matrix would still need
+_LEAST_WAIT, _WAIT_SHARE = 3, 0.2  # steps before class blocks are measured again, and a share of their cost in passes
 _MAX_REFUTATIONS = 3
 
 
@@ -37,6 +38,7 @@ class PreconditionedLbfgs(LineSearchMethod):
         self._costs, self._rng = costs, np.random.default_rng(seed)
         self._alone, (self._head, self._head_rows) = alone, (0, 0) if alone else costs.two_levels()
         self._head_sample = uniform_sample(self.objective, self._head_rows, self._rng) if self._head else None
+        self._by_class = not alone and costs.class_blocks_in_passes < np.inf
         self._earlier: Diagonal | None = None
         self._measured_at = self._refutations = 0
         self._early_gain = math.inf
@@ -49,7 +51,15 @@ class PreconditionedLbfgs(LineSearchMethod):
         return self.propose(self.objective.evaluate(theta))
 
     def measure(self, theta: Array) -> None:
-        self.curvature, self._measured_at = LossCurvature(self.objective.loss, theta, self.damping), self.steps
+        self._measured_at = self.steps
+        if self._by_class:
+            from gradfit.engine.solvers.curvature.class_blocks import ClassBlocks  # it imports SciPy's linear algebra
+
+            self.curvature = curvature_at(self.objective, theta, self.damping)
+            earlier = self._earlier if isinstance(self._earlier, ClassBlocks) else None
+            self._earlier = self._preconditioner = ClassBlocks(Hessian(self.objective, self.curvature), earlier)
+            return
+        self.curvature = LossCurvature(self.objective.loss, theta, self.damping)
         hessian = self.hessian_of(self.objective, self.curvature)
         if not self._head_sample:
             self._earlier = self._preconditioner = Diagonal(hessian, self._earlier, head=0)
@@ -93,7 +103,9 @@ class PreconditionedLbfgs(LineSearchMethod):
         return dual_point.after_step(self.objective, point, curvature_at(self.objective, point.theta), diagonal)
 
     def _is_due(self) -> bool:
-        """Each measurement lasts four times as long as the last. On many rows, a plain diagonal waits longer still."""
+        """Each measurement lasts several times as long as the last. On many rows, a plain diagonal waits longer."""
+        if self._by_class:
+            return self.steps >= 2 * self._measured_at + _LEAST_WAIT + _WAIT_SHARE * self._costs.class_blocks_in_passes
         worthwhile = self._head or self.steps > FAIR_TRIAL or not self.objective.large
         return bool(worthwhile) and self.steps >= 4 * (self._measured_at + 1)
 
