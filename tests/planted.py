@@ -154,7 +154,8 @@ def planted(seed, largest=20_000):
     rng = np.random.default_rng(seed)
     loss, layout, penalty = LOSSES[seed % 8], LAYOUTS[seed // 8 % 7], PENALTIES[rng.integers(6)]
     classes = 3 if loss == "softmax" else 1
-    width = int(500 * (largest / 500) ** rng.random() / classes) + 1
+    # Most are small, as a problem's cost grows much faster than what it can show.
+    width = int(500 * (largest / 500) ** rng.random() ** 2.5 / classes) + 1
     B, level = _base(rng, layout, width)
     rows, width = B.shape
     size, twins = 10.0 ** -rng.choice([0, 0, 1, 3, 6, 9]) * (penalty != "none"), rng.random() < 0.5

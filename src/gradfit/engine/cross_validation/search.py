@@ -1,4 +1,4 @@
-"""The grid of strengths, the walk along it, and the choice."""
+"""The grid of strengths, the way along it, and the choice."""
 
 from __future__ import annotations
 
@@ -20,7 +20,6 @@ from gradfit.engine.objective.curvature import Hessian, LossCurvature, UnitCurva
 from gradfit.engine.objective.problem import Problem
 from gradfit.engine.solvers.convergence.stopping import StoppingTest
 from gradfit.engine.solvers.costs import Costs
-from gradfit.engine.solvers.driver import occupied, widened
 from gradfit.engine.solvers.loop import descend_in_turn
 from gradfit.engine.solvers.loss_constant import with_fitted_constant
 from gradfit.engine.solvers.methods import methods_for
@@ -28,7 +27,7 @@ from gradfit.output.wording import in_flags, option
 
 Penalty = Literal["l1", "l2"]
 _PER_DECADE = {"l1": 6.0, "l2": 2.5}
-_PATIENCE = 4  # strengths past the best, before a rising or level curve ends the walk
+_PATIENCE = 4  # strengths past the best, before a rising or level curve ends the search
 _COSTLY_PATIENCE = 2  # the same for a rising curve on many columns, where each weaker strength costs more than the last
 _RISE, _LEVEL = 0.02, 1e-4  # the relative changes in the held-out loss that count as a turn upward, and as none
 _CONSTANT_ROUNDS, _CONSTANT_CHANGE = 3, 1.25  # a loss's constant that moves by less than this factor keeps its strength
@@ -123,47 +122,57 @@ def _nonzero_sums(block: Block) -> Array:
 def _search(
     problem: Problem, penalty: Penalty, request: PartlyAuto, spreads: Array, squares: Array, seed: int
 ) -> Tuned:
-    auto, whole = request.auto, problem.objective
+    auto, objective = request.auto, problem.objective
     unit = request.chosen * spreads ** (1 if penalty == "l1" else 2)
-    objective, kept = occupied(whole)
-    columns = kept if isinstance(kept, slice) else kept[1:] - 1
 
-    def penalties(strength: float, columns: Array | slice = columns) -> dict[str, Any]:
-        strengths = {"l1": whole.l1, "l2": whole.l2, penalty: request.fixed + strength * unit}
-        return {name: values[columns] for name, values in strengths.items()}
+    def penalties(strength: float) -> dict[str, Any]:
+        return {"l1": objective.l1, "l2": objective.l2, penalty: request.fixed + strength * unit}
 
     folds = make_folds(objective, auto.folds, seed)
     training, held_out = folds.weights(objective)
-    null, curvature = _without_columns(objective, problem.null_theta()[:, kept], seed)
+    null, curvature = _without_columns(objective, problem.null_theta(), seed)
     if auto.strengths:
         grid = np.array(auto.strengths)
     elif penalty == "l1":
-        grid = _lasso_grid(objective, null, unit[columns])
+        grid = _lasso_grid(objective, null, unit)
     else:
         grid = _ridge_grid(curvature * squares[request.chosen], problem.targets.weighted_rows)
-    path = Path(replace(objective, **penalties(grid[0])), folds, training, null, seed)
 
-    # Scoring several strengths at once saves passes, but a costly path should stop as soon as it can.
-    batch = 1 if not path.is_cheap else 16 if auto.strengths else 5
-    losses = np.empty((folds.count, 0))
-    thetas: list[Array] = []
-    for first in range(0, len(grid), batch):
-        found = np.stack([path.advance(**penalties(strength)) for strength in grid[first : first + batch]], axis=1)
-        losses = np.hstack([losses, folds.held_out_loss(objective, found)])
-        thetas.extend(found.mean(axis=0))
-        if not auto.strengths and _is_past_best(losses.sum(axis=0), costly=not path.is_cheap):
+    def path_from(first: int, count: int) -> Path:
+        return Path(replace(objective, **penalties(grid[first])), folds, training[:count], null, seed)
+
+    def follow(path: Path, strengths: Array, patience: int) -> tuple[Array, list[Array]]:
+        """The folds' held-out losses, and their mean model, at each strength until the curve has turned."""
+        # Scoring several strengths at once saves passes, but a costly path should stop as soon as it can.
+        batch = 1 if not path.is_cheap else 16 if auto.strengths else 5
+        losses, thetas = [], []
+        for first in range(0, len(strengths), batch):
+            found = np.stack([path.advance(**penalties(strength)) for strength in strengths[first:][:batch]], axis=1)
+            losses.append(folds.held_out_loss(objective, found))
+            thetas.extend(found.mean(axis=0))
+            if not auto.strengths and _is_past_best(np.hstack(losses).sum(axis=0), patience, not path.is_cheap):
+                break
+        return np.hstack(losses), thetas
+
+    path, first = path_from(0, folds.count), 0
+    patience = _PATIENCE if path.is_cheap else _COSTLY_PATIENCE
+    if penalty == "l2" and objective.large and not (path.is_cheap or auto.strengths):
+        # One fold of much data finds the neighbourhood. A lasso needs every step of its path, but a ridge doesn't.
+        first, patience = max(0, int(follow(path_from(0, 1), grid, 1)[0].argmin()) - 1), 1
+    while True:
+        losses, thetas = follow(path_from(first, folds.count) if first else path, grid[first:], patience)
+        mean = losses.sum(axis=0) / held_out.sum()
+        stderr = np.sqrt(held_out @ (losses / held_out[:, None] - mean) ** 2 / held_out.sum() / (folds.count - 1))
+        chosen = auto.choose(mean, stderr)
+        if chosen or not first:
             break
+        first = max(0, first - _COSTLY_PATIENCE)
 
-    mean = losses.sum(axis=0) / held_out.sum()
-    stderr = np.sqrt(held_out @ (losses / held_out[:, None] - mean) ** 2 / held_out.sum() / (folds.count - 1))
-    chosen = auto.choose(mean, stderr)
-    parameters = widened(objective.scaling.to_data_units(np.array(thetas)), kept, whole)
+    parameters, grid = objective.scaling.to_data_units(np.array(thetas)), grid[first:][: len(mean)]
     if objective.loss.outputs > 1:
         parameters[..., 0] -= parameters[..., 0].mean(axis=1, keepdims=True)
-    validation = Validation(
-        penalty, grid[: len(mean)], mean + problem.targets.saturated, stderr, parameters, spreads, chosen
-    )
-    problem = problem.with_penalty(**penalties(grid[chosen], slice(None)))
+    validation = Validation(penalty, grid, mean + problem.targets.saturated, stderr, parameters, spreads, chosen)
+    problem = problem.with_penalty(**penalties(grid[chosen]))
     return Tuned(problem, parameters[chosen], validation, (_note(validation, folds, request),))
 
 
@@ -198,10 +207,10 @@ def _grid(top: float, decades: float, per_decade: float) -> Array:
     return np.array([float(f"{strength:.3g}") for strength in strengths])
 
 
-def _is_past_best(losses: Array, costly: bool) -> bool:
+def _is_past_best(losses: Array, patience: int, costly: bool) -> bool:
     best = int(losses.argmin())
-    waited = len(losses) - 1 - best >= (_COSTLY_PATIENCE if costly and best else _PATIENCE)
-    if waited and losses[-1] > max((1 + _RISE) * losses[best], losses[-2]):
+    waited = len(losses) - 1 - best >= (patience if best or patience == 1 else _PATIENCE)
+    if waited and losses[-1] > max((1 + _RISE * (patience > 1)) * losses[best], losses[-2]):
         return True
     if not costly or len(losses) <= _PATIENCE:
         return False

@@ -28,7 +28,6 @@ _DEFAULT_TOL, _POLISHED_TOL = 1e-8, 1e-14
 _POLISHED_ENTRIES = 8_000_000  # up to here, Newton's method goes on to rounding error in milliseconds
 _POLISHING_STEPS = 12
 _PERFECT = 16  # an optimum within this many times rounding error of 0 fits every row exactly
-_OCCUPIED_SHARE = 0.7  # with fewer of many columns in use, arithmetic on the empty ones would outweigh a copy
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,36 +74,30 @@ def optimise(
     Unless ``proving``, "converged" is only an estimate, so that status must not reach a user, and only the
     simplest separation is found.
     """
-    whole, saturated = problem.objective, problem.targets.saturated
-    objective, kept = occupied(whole)
-    log = _Log(problem, kept, callback, every)
-    theta = problem.null_theta()[:, kept]
+    objective, log, theta = problem.objective, _Log(problem, callback, every), problem.null_theta()
     null_value = value = objective.value_of_intercept(theta)
     if start is not None:
-        given = whole.scaling.from_data_units(start)[:, kept] * objective.free
+        given = objective.scaling.from_data_units(start) * objective.free
         if np.isfinite(given_value := objective.evaluate(given).value):
             theta, value = given, given_value
     log.record(Point(theta, value, theta))
     point, state, decision = _solve(objective, theta, null_value, tol, seed, proving, log.record)
 
-    raw = _in_data_units(whole, widened(point.theta, kept, whole))
-    factor = state.evidence.factor if isinstance(state.evidence, Gram) and objective is whole else None
+    raw = _in_data_units(objective, point.theta)
+    factor = state.evidence.factor if isinstance(state.evidence, Gram) else None
     if factor and objective.penalty.is_smooth:
         raw = refined(objective, factor, raw)
     aliased, swamped = aliased_columns(objective, state.evidence, point.theta)
-    aliased = (aliased if isinstance(kept, slice) else kept[aliased]) - 1
-    names = tuple(problem.names[column] for column in aliased.tolist() if column < problem.absorbed.start)
+    names = tuple(problem.names[column - 1] for column in aliased.tolist() if column <= problem.absorbed.start)
     history = history_of(problem, log.finished())
     history.path[-1] = raw.reshape(history.path.shape[1:])
 
-    result = Result(
-        _widened_point(point, kept, whole), decision.converged, decision.excess, state.rounding, null_value, factor
-    )
-    gap, value = relative_gap(decision.excess, result, tol), point.value + saturated
-    outcome = Outcome(raw, value, gap, "converged", status.converged_message(gap), history, raw, value, None, names)
-    outcome = replace(outcome, point=_widened_point(state.point, kept, whole))
+    result = Result(point, decision.converged, decision.excess, state.rounding, null_value, factor)
+    gap, value = relative_gap(decision.excess, result, tol), point.value + problem.targets.saturated
+    message = status.converged_message(gap)
+    outcome = Outcome(raw, value, gap, "converged", message, history, raw, value, aliased=names, point=state.point)
     if decision.separation:
-        direction = widened(decision.separation.direction, kept, whole)
+        direction = decision.separation.direction
         escaping = status.escaping_columns(problem, direction)
         message = status.no_optimum_message(problem, escaping, decision.separation.rows)
         outcome = replace(
@@ -115,15 +108,6 @@ def optimise(
     elif not decision.converged:
         outcome = replace(outcome, status="unfinished", message=status.stalled_message(problem, gap, log.steps))
     return outcome, result
-
-
-def occupied(objective: Objective) -> tuple[Objective, Array | slice]:
-    """The objective without its empty columns, if they are many as in a hashed matrix, and theta's columns kept."""
-    source = objective.source
-    if source.columns < source.entries / 100 or source.columns < 1000 or objective.free.mean() > _OCCUPIED_SHARE:
-        return objective, slice(None)
-    columns = np.flatnonzero(objective.free[1:])
-    return objective.restricted(columns), np.concatenate([[0], columns + 1])
 
 
 def _solve(
@@ -162,8 +146,8 @@ class _AtRoundingError(StoppingTest):
 class _Log:
     """Writes each point to the history, and tells the callback."""
 
-    def __init__(self, problem: Problem, kept: Array | slice, callback: Callback | None, every: int) -> None:
-        self._problem, self._kept, self._callback, self._every = problem, kept, callback, every
+    def __init__(self, problem: Problem, callback: Callback | None, every: int) -> None:
+        self._problem, self._callback, self._every = problem, callback, every
         self._began, self._first_pass, self.steps = perf_counter(), problem.objective.meter.passes, -1
         self._recorder = Recorder(problem.objective.shape[0] * problem.objective.shape[1])
         self._waiting: list[tuple[int, Array, float, float, float]] = []
@@ -189,20 +173,8 @@ class _Log:
         if self._waiting:
             objective = self._problem.objective
             steps, thetas, *rest = map(np.array, zip(*self._waiting, strict=True))
-            self._recorder.add(steps, _in_data_units(objective, widened(thetas, self._kept, objective)), *rest)
+            self._recorder.add(steps, _in_data_units(objective, thetas), *rest)
             self._waiting.clear()
-
-
-def widened(theta: Array, kept: Array | slice, objective: Objective) -> Array:
-    if isinstance(kept, slice):
-        return theta
-    whole = np.zeros((*theta.shape[:-1], objective.shape[1]))
-    whole[..., kept] = theta
-    return whole
-
-
-def _widened_point(point: Point, kept: Array | slice, objective: Objective) -> Point:
-    return Point(widened(point.theta, kept, objective), point.value, widened(point.gradient, kept, objective))
 
 
 def _in_data_units(objective: Objective, theta: Array) -> Array:
