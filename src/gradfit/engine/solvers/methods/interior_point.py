@@ -60,7 +60,6 @@ class InteriorPoint(NewtonCG):
         assert self._system
         diagonal = np.maximum(self._system.diagonal - self._system.hessian.penalty_curvature, 0.0)
         zero = abs(diagonal * point.theta - point.gradient) < self._l1
-        zero &= abs(self._slopes) ** 2 < 1 - np.sqrt(self._barrier / (self._l1 * abs(point.theta) + self._barrier))
         rounded = self.objective.evaluate(np.where(zero, 0.0, point.theta))
         return rounded if rounded.value <= state.point.value + state.noise else point
 

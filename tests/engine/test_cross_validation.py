@@ -207,3 +207,28 @@ def test_bad_requests_are_refused(diabetes):
         gradfit.fit([[1.0], [2.0]], [0, 1], l2="auto")
     with pytest.raises(InputError, match="'x0' holds nan in row 440"):
         gradfit.fit(np.where(np.arange(442) == 440, np.nan, diabetes[0][:, 0]), diabetes[1], l2="auto")
+
+
+@pytest.mark.parametrize("storage", [scipy.sparse.csr_array, np.asarray])
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+def test_indicators_keep_their_units_and_the_printed_strength_refits_the_model(storage, penalty):
+    rng = np.random.default_rng(0)
+    X = np.eye(40)[rng.zipf(1.5, 600) % 40]
+    y = X @ rng.normal(size=40) + rng.normal(size=600)
+    model = gradfit.fit(storage(X), y, **{penalty: "auto"})
+    printed = float(model.notes[-1].rpartition("=")[2].rstrip("."))
+    assert getattr(model, penalty) == printed
+    np.testing.assert_allclose(gradfit.fit(storage(X), y, **{penalty: printed}).predict(X), model.predict(X), atol=1e-7)
+
+
+def test_a_strength_on_standardised_columns_can_be_passed_back_too(diabetes):
+    model = gradfit.fit(*diabetes, l2="auto")
+    printed = float(model.notes[-1].partition("l2=gradfit.Auto([")[2].partition("]")[0])
+    np.testing.assert_allclose(gradfit.fit(*diabetes, l2=Auto([printed])).coef, model.coef, rtol=1e-9)
+
+
+def test_a_column_that_is_mostly_0_is_measured_where_it_isnt():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.where(np.arange(200) < 4, [200.0, -200.0] * 100, 0), rng.normal(size=200)])
+    spreads = gradfit.fit(X, rng.normal(size=200), l2="auto").validation.spreads
+    np.testing.assert_allclose(spreads, [200, X[:, 1].std()])
