@@ -1,4 +1,4 @@
-"""The status and the gap on wide problems whose optimum is planted. It prints each fault, and then the counts.
+"""The status and the gap on wide problems whose optimum is planted. It prints each fault, and the counts so far.
 
 Usage: python benchmarks/status.py [FIRST_SEED [COUNT]] [--largest PARAMETERS] [--slow SECONDS]
 """
@@ -30,4 +30,5 @@ if __name__ == "__main__":
         counts[fault.partition(":")[0] if fault else f"rightly {model.status}"] += 1
         if fault or took > arguments.slow:
             print(f"{seed}: {problem.title}: {fault or 'right'}, {took:.1f} s, {model.passes:.0f} passes", flush=True)
-    print(dict(counts))
+        if counts.total() % 100 == 0 or counts.total() == arguments.count:
+            print(f"After {counts.total():,}: {dict(counts)}", flush=True)

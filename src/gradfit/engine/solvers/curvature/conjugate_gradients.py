@@ -37,20 +37,18 @@ def conjugate_gradients(
     gained: float,
     resolved: float,
     most: int,
-    patience: int,
 ) -> Iterator[Iterate]:
     """The start, and then each iterate. ``gained`` is the part of the squared Newton decrement that the start has.
 
     It ends once the residual's size is the share ``resolved`` of that decrement, or after the ``most`` iterations.
-    It also ends if the least size has stood for ``patience`` more iterations than it took to reach.
     """
-    direction, size, first, best = np.zeros_like(residual), np.inf, 0.0, (np.inf, 0)
-    for count in range(most):
+    direction, size, first, least = np.zeros_like(residual), np.inf, 0.0, np.inf
+    for _ in range(most):
         scaled = precondition(residual)
         size, previous = float(np.vdot(residual, scaled)), size
-        first, best = first or size + abs(gained), min(best, (size, count))
+        first, least = first or size + abs(gained), min(least, size)
         yield Iterate(solution, residual, size)
-        if not resolved * first < size < _LOST * best[0] or count > 2 * best[1] + patience:
+        if not resolved * first < size < _LOST * least:
             return
         direction = scaled + size / previous * direction
         step = move(direction)

@@ -14,7 +14,7 @@ from gradfit.engine.solvers.curvature.exact_block import ExactBlock
 from gradfit.engine.solvers.curvature.partition import exact_partition
 from gradfit.engine.solvers.curvature.row_space import LEAST_RIDGE, RowSpace, has_few_rows
 
-_MAX_ITERATIONS, _PATIENCE = 2000, 50
+_MAX_ITERATIONS = 4000  # a chain of levels needs one for each link
 _HEAD, _ROW_SPACE_HEAD = 512, 16  # parameters that are solved for exactly when they can't all be
 _RESOLVED = 1e-10  # of the squared Newton decrement. Past it, rounding error can grow along aliased directions
 
@@ -57,7 +57,6 @@ class NewtonSystem:
             gained=gained,
             resolved=_RESOLVED,
             most=_MAX_ITERATIONS,
-            patience=_PATIENCE,
         )
 
     def solve(self, gradient: Array) -> Array:

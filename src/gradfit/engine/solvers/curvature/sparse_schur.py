@@ -104,7 +104,6 @@ class SparseSchurSystem:
             gained=gained,
             resolved=_RESOLVED,
             most=_MAX_ITERATIONS,
-            patience=len(residual),  # along a chain of levels, the residual may not fall until it has crossed them all
         )
         moves, rest = closest(steps).solution, gradient.copy()
         rest[0, self._head] -= moves @ self._tail_cross

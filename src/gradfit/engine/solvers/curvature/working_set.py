@@ -66,8 +66,8 @@ class QuadraticModel:
         self._curvature = (
             np.maximum(self._squares - self._means * self._sums, _LEAST_CURVATURE * self._squares) + self._l2
         )
-        # An unpenalised coefficient's violation is measured by its share of the objective.
-        self._units = np.where(self._l1 > 0, self._l1, np.sqrt(self._curvature * value) + 1e-300)
+        # An unpenalised coefficient's error passes to the others in the dual point, so it gets the least strength.
+        self._units = np.where(self._l1 > 0, self._l1, self._l1.min(where=self._l1 > 0, initial=value**0.5 + 1e-300))
         # In the data's order, neighbours often overlap, which makes the slowest sweep. The golden ratio parts them.
         self._order = int(centred) + np.argsort(np.arange(int(centred), len(columns)) * 0.6180339887498949 % 1)
 
