@@ -14,7 +14,7 @@ from gradfit.engine.rules import Rule
 from gradfit.errors import ConvergenceWarning, DataWarning, WarningNote
 from gradfit.model.result import Model
 from gradfit.model.solve import needs_warning, solve
-from gradfit.model.wide import WideModel, used_columns
+from gradfit.model.wide import solve_on_used, used_columns
 from gradfit.options import OPTIONS, Settings, refuse_unknown
 
 Columns = str | int | Sequence[str | int] | None
@@ -107,5 +107,5 @@ def fit_by_name(given: Mapping[str, Any], on_read: Callable[[Dataset], object] |
     settings = Settings.of(given)
     with open_dataset(**settings.for_reading(given), on_read=on_read) as dataset:
         if used := used_columns(dataset, settings):
-            return WideModel(solve(used.narrowed_dataset(dataset), settings), used)
+            return solve_on_used(dataset, settings, used)
         return solve(dataset, settings)

@@ -9,6 +9,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gradfit
+from gradfit.engine.sources import budget, spill
 
 WIDTH = 1 << 20
 RNG = np.random.default_rng(0)
@@ -89,3 +90,29 @@ def test_many_rows_are_renumbered_by_the_compiled_loops(index_type):
     rows.indices, rows.indptr = rows.indices.astype(index_type), rows.indptr.astype(index_type)
     exact = np.linalg.lstsq(np.column_stack([np.ones(400), DENSE]), Y)[0]
     assert_allclose(gradfit.fit(rows, copies).coef[USED], exact[1:], atol=1e-6)
+
+
+def test_a_strength_for_each_column_follows_its_column():
+    strengths = np.arange(WIDTH) % 5 / 10
+    assert_allclose(gradfit.fit(X, Y, l2=strengths).coef[USED], gradfit.fit(DENSE, Y, l2=strengths[USED]).coef)
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_hashed_libsvm_file_is_fitted_on_its_used_columns(streamed, tmp_path, monkeypatch):
+    path = tmp_path / "rows.svm"
+    lines = (
+        " ".join([f"{y}", *(f"{USED[j]}:{row[j]}" for j in np.flatnonzero(row))])
+        for row, y in zip(DENSE, Y, strict=True)
+    )
+    path.write_text("\n".join(lines))
+    if streamed:
+        monkeypatch.setattr(spill, "SURELY_FITS", 0)
+        monkeypatch.setattr(budget.Budget, "shares", budget.Shares(rows=0, levels=1 << 30, solver=1 << 30))
+    wide, plain = gradfit.fit(path), gradfit.fit(DENSE, Y)
+    assert wide.compact.training.dataset.source.in_memory != streamed
+    wide.save(tmp_path / "model.json")
+    assert (tmp_path / "model.json").stat().st_size < 100_000
+    for model in (wide, pickle.loads(pickle.dumps(wide)), gradfit.load(tmp_path / "model.json")):
+        assert model.compact.names == [f"x{index}" for index in USED]
+        assert_allclose(model.coef[USED - 1], plain.coef)
+        assert_allclose(model.predict(path), plain.predict(DENSE))

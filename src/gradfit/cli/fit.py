@@ -88,7 +88,7 @@ def fit(save: str | None, table: str | None, json: bool, stderr: bool | None, **
         lambda: _save(result, save),
         lambda: write_table(result, table, bool(flags["exponentiate"])) if table else None,
         lambda: _show(result, json, model if flags["anova"] else None),
-        lambda: drawing.write(model),
+        lambda: drawing.write(model.compact),
     ):
         try:
             write()

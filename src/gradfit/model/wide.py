@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
 from functools import cached_property
 from typing import Any
@@ -23,16 +23,29 @@ from gradfit.engine.sources.memory import MemorySource
 from gradfit.errors import InputError
 from gradfit.model.inference import Errors
 from gradfit.model.result import Model
+from gradfit.model.solve import solve
 from gradfit.options import Settings
 from gradfit.output.wording import counted
 
 
 def used_columns(dataset: Dataset, settings: Settings) -> UsedColumns | None:
-    """The columns to fit on, if that pays and if nothing else was given for each column, such as a name or a start."""
-    by_column = any(hasattr(each, "__iter__") and not isinstance(each, str) for each in (settings.l1, settings.l2))
-    if by_column or settings.optimizer or not isinstance(dataset.names, NumberedNames):
+    """The columns to fit on, if that pays. They must be numbered, as an array's or a LIBSVM file's are."""
+    numbered = dataset.encoding.indices if dataset.encoding else isinstance(dataset.names, NumberedNames)
+    if not numbered or settings.optimizer:
         return None
+    width = len(dataset.names)
+    if any(_is_by_column(each) and np.shape(each) != (width,) for each in (settings.l1, settings.l2)):
+        return None  # a dict may name an empty column, and a wrong length is for the problem to refuse
     return UsedColumns.of(dataset.source)
+
+
+def solve_on_used(dataset: Dataset, settings: Settings, used: UsedColumns) -> Model:
+    l1, l2 = (np.asarray(each)[used.indices] if _is_by_column(each) else each for each in (settings.l1, settings.l2))
+    return WideModel(solve(used.narrowed_dataset(dataset), replace(settings, l1=l1, l2=l2)), used, dataset.encoding)
+
+
+def _is_by_column(strength: Any) -> bool:
+    return isinstance(strength, Iterable) and not isinstance(strength, str)
 
 
 class WideModel(Model):
@@ -41,9 +54,13 @@ class WideModel(Model):
     What has a value for every column is made only when it is read. Predictions and statistics never need it.
     """
 
-    def __init__(self, compact: Model, used: UsedColumns) -> None:
-        shared = {each.name: getattr(compact, each.name) for each in fields(Model) if each.name not in _WIDENED}
-        vars(self).update(shared, training=None, column_names=NumberedNames(used.width), _compact=compact, used=used)
+    def __init__(self, compact: Model, used: UsedColumns, encoding: Any = None) -> None:
+        """``encoding`` is that of LIBSVM rows, if the model was fitted to those."""
+        vars(self).update(
+            {each.name: getattr(compact, each.name) for each in fields(Model) if each.name not in _WIDENED}
+        )
+        names = encoding.names if encoding else NumberedNames(used.width)
+        vars(self).update(training=None, column_names=names, encoding=encoding, _compact=compact, used=used)
 
     used: UsedColumns
     _compact: Model
@@ -74,8 +91,8 @@ class WideModel(Model):
     @cached_property
     def constant(self) -> Sequence[str]:  # type: ignore[override]
         constant = np.ones(self.used.width, bool)
-        constant[self.used.indices] = False
-        constant[[int(name.removeprefix("x")) for name in self.compact.constant]] = True
+        known = set(self.compact.constant)
+        constant[self.used.indices] = [name in known for name in self.compact.column_names] if known else False
         return names_at(self.column_names, np.flatnonzero(constant))
 
     @cached_property
@@ -85,13 +102,13 @@ class WideModel(Model):
         return replace(errors, stderr=stderr, covariance=None)
 
     def detached(self, stderr: bool | None = True) -> Model:
-        return WideModel(self.compact.detached(stderr), self.used)
+        return WideModel(self.compact.detached(stderr), self.used, self.encoding)
 
     def without_rows(self) -> Model:
-        return WideModel(self.compact.without_rows(), self.used)
+        return WideModel(self.compact.without_rows(), self.used, self.encoding)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return WideModel, (self.compact, self.used)
+        return WideModel, (self.compact, self.used, self.encoding)
 
     def _narrowed(self, data: Any) -> Any:
         if is_table(data):  # its columns are found by name
@@ -117,6 +134,8 @@ def _as_compact(name: str) -> property:
 
 def _on_used_columns(name: str) -> Any:
     def method(self: WideModel, data: Any, *more: Any, **options: Any) -> Any:
+        if self.encoding and is_table(data):  # LIBSVM rows are read at their full width
+            return getattr(Model, name)(self, data, *more, **options)
         return getattr(self.compact, name)(self._narrowed(data), *more, **options)
 
     method.__doc__ = getattr(Model, name).__doc__

@@ -18,6 +18,7 @@ _LOSS_SYNONYMS = {
     **dict.fromkeys(("mse", "mean_squared_error", "squared_error", "least_squares", "ols", "gaussian"), "squared"),
     **dict.fromkeys(("binary_cross_entropy", "binary_crossentropy", "bce", "logit", "binomial"), "logistic"),
     **dict.fromkeys(("categorical_cross_entropy", "categorical_crossentropy", "multinomial"), "softmax"),
+    **dict.fromkeys(("negbin", "negativebinomial", "nb"), "negative_binomial"),
     **dict.fromkeys(("crossentropy", "log_loss", "logloss"), _CROSS_ENTROPY),
 }
 # Whole numbers look like class codes or small counts if they end by this value, and repeat this often on average.

@@ -30,8 +30,8 @@ class UsedColumns:
 
     @classmethod
     def of(cls, source: Source) -> UsedColumns | None:
-        """None unless the rows are sparse and in memory, and many of their columns are empty."""
-        if not (cls.pays(source.columns) and source.in_memory):
+        """None unless the rows are sparse, and many of their columns are empty."""
+        if not cls.pays(source.columns) or source.entries > _MOST_USED * source.rows * source.columns:
             return None
         used = source.reduce(_stored, source.is_large, merge=lambda left, right: left | right)
         return (
@@ -50,14 +50,20 @@ class UsedColumns:
 
     def narrowed_dataset(self, dataset: Dataset) -> Dataset:
         """``dataset`` must be the one whose columns these are. Its held-out rows may store others."""
-        source = dataset.source.transform(self._renumbered if dataset.source.is_large else self.narrowed_block)
+        if dataset.source.is_large:
+            source = dataset.source.transform(_renumbered, self._table(np.int32), len(self.indices))
+        else:
+            source = dataset.source.transform(self.narrowed_block)
         held_out = dataset.held_out and dataset.held_out.transform(self.narrowed_block)
         empty = counted(self.width - len(self.indices), "column")
         notes = *dataset.notes, f"Left out {empty} that no row stores. Each has coefficient 0."
-        return replace(dataset, source=source, held_out=held_out, names=self.names(), notes=notes)
+        names = self.names(dataset.encoding)
+        return replace(dataset, source=source, held_out=held_out, names=names, notes=notes, encoding=None)
 
-    def names(self) -> Sequence[str]:
-        return names_at(NumberedNames(self.width), self.indices)
+    def names(self, encoding: Any = None) -> Sequence[str]:
+        """With the ``encoding`` of LIBSVM rows, the columns are numbered from its first index."""
+        first = encoding.indices[0] if encoding else 0
+        return names_at(NumberedNames(first + self.width), first + self.indices)
 
     def narrowed(self, matrix: SparseMatrix) -> SparseMatrix:
         """``matrix[:, indices]``. A few rows cost by their nonzeros."""
@@ -79,11 +85,6 @@ class UsedColumns:
         whole[..., :intercept], whole[..., intercept + self.indices] = values[..., :intercept], values[..., intercept:]
         return whole
 
-    def _renumbered(self, block: Block) -> Block:
-        from gradfit.engine.blocks.renumbering import renumbered
-
-        return replace(block, sparse=renumbered(block.sparse, self._table(np.int32), len(self.indices)))
-
     def _table(self, dtype: DTypeLike) -> Array:
         table = np.full(self.width, -1, dtype)
         table[self.indices] = np.arange(len(self.indices))
@@ -101,6 +102,12 @@ def stored_columns(sparse: SparseMatrix) -> tuple[SparseMatrix, Array]:
     """The matrix with a column for each stored value, and where those were. A few rows then cost by their nonzeros."""
     places = np.arange(sparse.nnz, dtype=sparse.indptr.dtype)
     return csr(sparse.data, places, sparse.indptr, sparse.nnz), sparse.indices
+
+
+def _renumbered(block: Block, places: Array, columns: int) -> Block:
+    from gradfit.engine.blocks.renumbering import renumbered
+
+    return replace(block, sparse=renumbered(block.sparse, places, columns))
 
 
 def _stored(block: Block, large: bool) -> Array:
