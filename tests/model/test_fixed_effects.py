@@ -12,6 +12,7 @@ from scipy.optimize import linprog
 from scipy.sparse.linalg import lsqr
 
 import gradfit
+from gradfit.model.inference import estimate
 
 RNG = np.random.default_rng(0)
 ROWS = pd.DataFrame({"person": np.arange(400) // 5, "year": np.arange(400) % 5, "x": RNG.normal(size=400)})
@@ -115,3 +116,16 @@ def test_two_large_terms_against_sparse_least_squares():
     assert_allclose([model.coef[1], model.stderr[2]], [slope, stderr], rtol=2e-6)
     model = gradfit.fit(rows, "y ~ both + x | worker + firm")
     assert np.isnan(model.stderr[1]) and model.stderr[2] == pytest.approx(stderr, rel=1e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": "year"}])
+def test_a_category_past_the_limit_leaves_the_other_columns_their_errors(monkeypatch, options):
+    formula = "y ~ x + C(person) + C(year)"
+    whole = gradfit.fit(ROWS, formula, **options).detached()
+    monkeypatch.setattr(estimate, "MAX_PARAMETERS", 50)
+    model = gradfit.fit(ROWS, formula, **options)
+    others = np.array([False, *("person" not in name for name in model.names)])
+    assert_allclose(model.stderr[others], whole.stderr[others], rtol=1e-7)
+    assert np.isnan(model.stderr[~others]).all() and model.covariance is None and "too many" in model.stderr_note
+    if not options:
+        assert_allclose(gradfit.anova(model).statistic, gradfit.anova(whole).statistic, rtol=1e-6)

@@ -94,7 +94,7 @@ def _of_terms(model: Model, sequential: bool) -> list[_Test]:
     if len(terms) > MAX_TERMS:
         raise InputError(f"The model has {len(terms):,} terms, and anova's limit is {MAX_TERMS:,}.")
     # For least squares, Wald's statistic is exactly the rise in the deviance, in units of the classical dispersion.
-    exact = model.loss_function.quadratic and not errors.sandwich
+    exact = model.loss_function.quadratic and not errors.sandwich and not (errors.covariance is None and model.training)
     wald = not exact and (errors.sandwich or model.training is None)
     unit = fit.dispersion or math.nan
 
@@ -106,7 +106,10 @@ def _of_terms(model: Model, sequential: bool) -> list[_Test]:
             mask[terms[index].columns] = True
         if not dropped:
             return 0.0, 0
-        return _wald(model, np.eye(1 + len(mask))[1:][mask]) if wald or exact else _refitted(model, fit, mask)
+        if not (wald or exact):
+            return _refitted(model, fit, mask)
+        errors.required_covariance()
+        return _wald(model, np.eye(1 + len(mask))[1:][mask])
 
     tests = []
     for index, term in enumerate(terms):

@@ -7,6 +7,7 @@ import numpy as np
 from gradfit.engine.arrays import Array
 from gradfit.engine.blocks.columns import select_columns
 from gradfit.errors import InputError
+from gradfit.model.inference.estimate import MAX_PARAMETERS
 from gradfit.model.result import Model
 from gradfit.output.wording import counted, named, shown
 
@@ -43,7 +44,7 @@ def restrictions(small: Model, large: Model) -> Array | None:
     small_absorbed, large_absorbed = ({term.name for term in each.terms if term.absorbed} for each in (small, large))
     if not small_absorbed <= large_absorbed:
         raise InputError("The models aren't nested: the larger one lacks a fixed effect. Compare their aic instead.")
-    if small_absorbed != large_absorbed:
+    if small_absorbed != large_absorbed or len(large.names) > MAX_PARAMETERS:
         return None
     # An aliased column has no estimate, so the constraints are among the others.
     assert large.stderr is not None

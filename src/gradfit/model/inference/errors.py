@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 
 import numpy as np
@@ -45,6 +45,21 @@ class Covariance:
         moves = abs(self.at_zero(self.separating))
         moves[..., 0] *= moves[..., 0] > ROUNDING * (1 + moves[..., 1:] @ abs(self.centre))
         return np.where(moves.any(axis=0), np.nan, self._norm(self.at_zero(self.root)))
+
+    @property
+    def is_indefinite(self) -> bool:
+        return bool((self.signs < 0).any())
+
+    @property
+    def has_negative_variance(self) -> bool:
+        return bool(np.isnan(self._norm(self.at_zero(self.root))).any())
+
+    def without_negative_eigenvalues(self) -> Covariance:
+        """The remedy of Cameron, Gelbach and Miller (2011)."""
+        sizes, axes = np.linalg.eigh(self.matrix())
+        root = (axes * np.sqrt(sizes.clip(0))).T.reshape(-1, *self.root.shape[1:])
+        root[..., 0] += root[..., 1:] @ self.centre
+        return replace(self, root=root, signs=np.ones(len(root)))
 
     def of_scores(self, block: Block) -> Array:
         """The standard error of each row's score, for a model with one output."""
@@ -96,7 +111,7 @@ class Errors:
 
     def required_covariance(self) -> Covariance:
         if self.covariance is None:
-            lacking = "This model was saved without its covariance. Fit it again."
+            lacking = "This model has no covariance: it has too many coefficients, or was saved by an older gradfit."
             raise InputError(self.note if self.stderr is None else lacking)
         return self.covariance
 

@@ -14,7 +14,7 @@ from gradfit.engine.objective.problem import Problem
 from gradfit.engine.solvers.driver import optimise
 from gradfit.model.inference.errors import ROUNDING, Covariance, Errors
 from gradfit.model.inference.fixed_effects import Groups, Levels
-from gradfit.model.inference.information import Inverse, absorbed_inverse_information, inverse_information
+from gradfit.model.inference.information import Inverse, inverse_information, partial_inverse_information
 from gradfit.model.inference.likelihood import Residuals, is_rounding_error
 from gradfit.model.inference.sandwich import CLUSTER_KEYS, Gradients, cluster_variances, row_variance
 from gradfit.model.inference.separated_rows import remaining_rows, unit_direction
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 MAX_PARAMETERS = 3_000
 _BYTES_PER_ENTRY = 24  # the Hessian, its factor and the basis
 _CHEAP_WORK = 5e8  # products in the Hessian: a tenth of a second or two
+_CLOSE = 1e-8  # a gap from which one approximate Newton step leaves the errors about six digits
 _POLISHED = 1e-13  # a tolerance that leaves the errors six digits
 _FEW_CLUSTERS = 20  # with fewer, intervals are too narrow by more than a few points of coverage
 _NO_ROWS_LEFT = "there are no more rows than coefficients, so none is left to estimate the noise"
@@ -95,33 +96,43 @@ def _checked_training(model: Model) -> Training:
         raise _Unavailable("the model doesn't have its training rows")
     if model.status == "no_optimum" and model.optimizer:
         raise _Unavailable("there is no optimum to be uncertain about")
-    size = model.estimates.size
+    size = len(model.parameters) * len(_reported(model)[0])
     if size > MAX_PARAMETERS:
-        raise _Unavailable(
-            f"the model has {size:,} coefficients, and their limit is {MAX_PARAMETERS:,}. A large category can be "
-            "absorbed, as in y ~ x | category"
-        )
+        raise _Unavailable(f"the model has {size:,} coefficients, and their limit is {MAX_PARAMETERS:,}")
     if size * model.parameters.size * _BYTES_PER_ENTRY > model.training.problem.objective.source.spare_bytes:
         raise _Unavailable(f"the covariance of {size:,} coefficients doesn't fit in the memory allowed")
     return model.training
+
+
+def _reported(model: Model) -> tuple[Array, list[str]]:
+    """The columns of theta that get a covariance, and the largest categories that are left out to keep them few."""
+    kept, skipped = np.ones(model.estimates.shape[-1], bool), []
+    categories = [term for term in model.terms if term.categories and not term.absorbed]
+    for term in sorted(categories, key=lambda term: term.columns.start - term.columns.stop):
+        if kept.sum() > MAX_PARAMETERS and len(model.parameters) == 1:
+            kept[1:][term.columns] = False
+            skipped.append(term.name)
+    return np.flatnonzero(kept), skipped
 
 
 def _estimate(model: Model, training: Training) -> Errors:
     weights = Weights.of(training.problem.objective.source, model.weight_kind)
     if weights.ambiguity:
         raise _Unavailable(weights.ambiguity)
-    levels = Levels.among(training.dataset.terms)
-    objective, inverse, remark = _information(model, training, levels)
+    levels, (columns, skipped) = Levels.among(training.dataset.terms), _reported(model)
+    partial = bool(levels or skipped)
+    objective, inverse, remark = _information(model, training, columns if partial else None)
     keys = [key for key in CLUSTER_KEYS if key in training.dataset.extras]
     sandwich = bool(keys) or model.robust or weights.kind == "sampling"
 
-    parameters = len(inverse.root)
+    unreported = np.delete(training.estimated[: model.estimates.shape[-1]], columns)
+    parameters = len(inverse.root) + int(unreported.sum())
     if levels:
         groups = Groups.of(objective.source, levels, weights)
         objective = objective.on(groups.without_singletons(objective.source))
         sample = _Sample(groups.rows, parameters + groups.parameters(objective.source, keys), True)
     else:
-        sample = _Sample(objective.source.reduce(weights.count), parameters, False)
+        sample = _Sample(objective.source.reduce(weights.count), parameters + (partial and model.has_intercept), False)
     if weights.kind == "frequency" and sample.rows <= sample.parameters < model.rows:
         precision = option("weight_kind", "precision")
         raise _Unavailable(f"the weights count as only {sample.rows:.3g} rows. If they are precisions, set {precision}")
@@ -136,23 +147,26 @@ def _estimate(model: Model, training: Training) -> Errors:
     noise = float(np.max(middle.matrix)) * sample.rows / objective.total_weight
     if objective.loss.dispersion == "free" and is_rounding_error(noise, objective, inverse.theta):
         middle = _Middle(0.0, "0, because the model fits every row exactly", middle.freedom)
-    covariance, estimated = _covariance(objective, inverse, middle.matrix, model.estimates.shape[-1], bool(levels))
-    if (covariance.signs < 0).any() and (
-        levels or np.isnan(replace(covariance, separating=covariance.root[:0]).stderr()).any()
-    ):
-        covariance = _without_negative_eigenvalues(covariance)
+    covariance, estimated = _covariance(objective, inverse, middle.matrix, columns, partial)
+    if covariance.is_indefinite and (levels or covariance.has_negative_variance):
+        covariance = covariance.without_negative_eigenvalues()
         remark += " The covariance had negative eigenvalues, which were set to 0."
-    stderr = np.where(estimated, covariance.stderr(), np.nan)
+    stderr = np.full(np.atleast_2d(model.estimates).shape, np.nan)
+    stderr[:, columns] = np.where(estimated, covariance.stderr(), np.nan)
+    if skipped:
+        remark += f" The levels of {named(skipped)} are too many to get any, so nor does the intercept."
     if model.status == "no_optimum" and np.isnan(stderr).all():
         raise _Unavailable("there is no optimum to be uncertain about")
     tests = "z tests" if middle.freedom == math.inf else f"t tests on {middle.freedom:,.10g} degrees of freedom"
     tests = tests if np.any(middle.matrix) else "there is no noise to test against"
     note = f"Standard errors are {middle.description}; {tests}.{middle.remark}{weights.note}{remark}"
-    return Errors(stderr.reshape(model.estimates.shape), note, float(middle.freedom), covariance, sandwich)
+    return Errors(
+        stderr.reshape(model.estimates.shape), note, float(middle.freedom), None if skipped else covariance, sandwich
+    )
 
 
-def _information(model: Model, training: Training, levels: Levels | None) -> tuple[Objective, Inverse, str]:
-    """The rows that inform the coefficients, their inverse information, and a remark if they aren't all the rows."""
+def _information(model: Model, training: Training, wanted: Array | None) -> tuple[Objective, Inverse, str]:
+    """The rows that inform the coefficients, the inverse information of all or the ``wanted`` ones, and a remark."""
     problem, optimum, direction, remark = training.problem, training.optimum, None, ""
     if model.status == "no_optimum":
         remark = " Coefficients that have no optimum have none."
@@ -165,20 +179,31 @@ def _information(model: Model, training: Training, levels: Levels | None) -> tup
         else:
             raise _Unavailable("there is no optimum to be uncertain about")
     objective = replace(problem.objective, free=training.estimated)
-    if levels:
+    if wanted is not None:
         if not (objective.loss.quadratic or objective.large):  # a fit within tol can be off by its square root
             optimum = optimise(problem, _POLISHED, training.settings.seed, optimum)[0].parameters
-        inverse = absorbed_inverse_information(objective, objective.scaling.from_data_units(optimum), levels.first)
+        inverse = partial_inverse_information(objective, objective.scaling.from_data_units(optimum), wanted)
     else:
-        inverse = inverse_information(objective, objective.scaling.from_data_units(optimum), direction)
+        closer = _after_last_step(model, training)
+        theta = objective.scaling.from_data_units(optimum) if closer is None else closer
+        inverse = inverse_information(objective, theta, direction, polish=closer is None)
     if model.status == "converged" and len(inverse.dropped):
         shared = named(sorted({problem.names[column - 1] for column in inverse.dropped.tolist() if column}))
-        if not levels or len(inverse.root) == 0:
+        if wanted is None or len(inverse.root) == 0:
             raise _Unavailable(f"the effect of {shared} can't be told from that of the others. Leave such columns out")
-        remark = f" The fixed effects explain {shared}, so a coefficient without an error is arbitrary."
+        remark = f" The large categories explain {shared}, so a coefficient without an error is arbitrary."
     if not len(inverse.root):
         raise _Unavailable("no coefficient was estimated")
     return objective, inverse, remark
+
+
+def _after_last_step(model: Model, training: Training) -> Array | None:
+    """On many rows, the step that a converged solver didn't need brings theta close enough, and costs no pass."""
+    outcome, large = training.outcome, training.problem.objective.large
+    if not (large and model.status == "converged" and not model.optimizer and model.known_gap <= _CLOSE):
+        return None
+    step = getattr(outcome, "step", None)
+    return None if outcome.point is None or step is None else outcome.point.theta + step
 
 
 def _classical(objective: Objective, gradients: Gradients, sample: _Sample, asked: float | str | None) -> _Middle:
@@ -228,12 +253,12 @@ def _clustered(
 
 
 def _covariance(
-    objective: Objective, inverse: Inverse, middle: Array | float, width: int, absorbed: bool
+    objective: Objective, inverse: Inverse, middle: Array | float, columns: Array, partial: bool
 ) -> tuple[Covariance, Array]:
-    """Of the first ``width`` columns, and a mask of those that were estimated."""
-    root, separating = inverse.root[..., :width], inverse.null[..., :width]
-    if absorbed:
-        root, separating = (part * (np.arange(width) > 0) for part in (root, separating))
+    """Of these columns of theta, and a mask of those that were estimated. A ``partial`` inverse has no intercept."""
+    root, separating = inverse.root[..., columns], inverse.null[..., columns]
+    if partial:
+        root, separating = (part * (columns > 0) for part in (root, separating))
     estimated = np.count_nonzero(root, axis=(0, 1)) > 0
     if isinstance(middle, np.ndarray):
         sizes, axes = np.linalg.eigh(middle)
@@ -245,14 +270,6 @@ def _covariance(
         root, separating = (part - part.mean(axis=1, keepdims=True) for part in (root, separating))
     separating = separating / abs(separating).max(axis=(1, 2), keepdims=True, initial=1e-300)
     separating[abs(separating) < ROUNDING] = 0.0
-    units = np.concatenate([[1.0], objective.scaling.inverse_scale[: width - 1]])
-    centre = objective.scaling.centre[: width - 1] * (not absorbed)
+    units = np.concatenate([[1.0], objective.scaling.inverse_scale[columns[1:] - 1]])
+    centre = objective.scaling.centre[columns[1:] - 1] * (not partial)
     return Covariance(root * units, signs, centre, separating * units), estimated
-
-
-def _without_negative_eigenvalues(covariance: Covariance) -> Covariance:
-    """The remedy of Cameron, Gelbach and Miller (2011)."""
-    sizes, axes = np.linalg.eigh(covariance.matrix())
-    root = (axes * np.sqrt(sizes.clip(0))).T.reshape(-1, *covariance.root.shape[1:])
-    root[..., 0] += root[..., 1:] @ covariance.centre
-    return replace(covariance, root=root, signs=np.ones(len(root)))

@@ -38,9 +38,9 @@ class Inverse:
     gram_is_enough: bool
 
 
-def inverse_information(objective: Objective, theta: Array, separating: Array | None) -> Inverse:
-    """At the optimum near theta."""
-    theta, factor = _at_optimum(objective, theta, separating)
+def inverse_information(objective: Objective, theta: Array, separating: Array | None, polish: bool) -> Inverse:
+    """At theta or, to ``polish`` it, at the optimum nearby."""
+    theta, factor = _at_optimum(objective, theta, separating, polish)
     basis = factor.basis
     delicate = (np.einsum("ij,ij->j", basis, basis) * factor.diagonal).max(initial=0) > _SAFE_INFLATION
     if delicate:
@@ -50,14 +50,14 @@ def inverse_information(objective: Objective, theta: Array, separating: Array | 
     return Inverse(theta, root, null, dropped, not delicate and objective.loss.outputs == 1)
 
 
-def absorbed_inverse_information(objective: Objective, theta: Array, first: int) -> Inverse:
-    """For the ``first`` columns of X, beside the absorbed ones after them.
+def partial_inverse_information(objective: Objective, theta: Array, wanted: Array) -> Inverse:
+    """For the ``wanted`` columns of theta, beside the intercept and the effects of large categories.
 
     By the Frisch-Waugh-Lovell theorem, it is that of what is left of each column once the solver's Newton system has
     fitted the effects to it. So each direction moves the effects too.
     """
     place = np.arange(len(objective.free))
-    ordinary = (place > 0) & (place <= first)
+    ordinary = np.isin(place, wanted[wanted > 0])
     columns, effects = np.flatnonzero(objective.free & ordinary), replace(objective, free=objective.free & ~ordinary)
     hessian = Hessian(objective, _for_many_passes(objective, theta))
     system = newton_system(Hessian(effects, hessian.curvature), largest_category(effects))
@@ -94,7 +94,9 @@ def _gram_schmidt(gram: Array, floor: Array) -> tuple[Array, Array]:
     return mixing, kept
 
 
-def _at_optimum(objective: Objective, theta: Array, separating: Array | None) -> tuple[Array, CholeskyFactor]:
+def _at_optimum(
+    objective: Objective, theta: Array, separating: Array | None, polish: bool
+) -> tuple[Array, CholeskyFactor]:
     """A fit within ``tol`` can be off by its square root, so some steps may come first."""
 
     def factored(theta: Array) -> CholeskyFactor:
@@ -103,7 +105,7 @@ def _at_optimum(objective: Objective, theta: Array, separating: Array | None) ->
         )
 
     start, factor = theta, factored(theta)
-    if objective.loss.quadratic:
+    if objective.loss.quadratic or not polish:
         return theta, factor
     point = objective.evaluate(theta)
     for _ in range(_MAX_STEPS):
