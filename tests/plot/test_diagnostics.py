@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from plot.drawn import marked, words
@@ -100,3 +101,10 @@ def test_a_loaded_classifier_against_a_number_of_a_file(tmp_path):
 def test_refusals(draw, message):
     with pytest.raises(gradfit.InputError, match=message):
         draw()
+
+
+def test_a_model_of_a_mostly_empty_matrix_is_drawn_from_its_rows():
+    X = scipy.sparse.random_array((500, 2**16), density=1e-4, format="csr", rng=0)
+    model = gradfit.fit(X, ROWS.x, l2=0.01)
+    assert model.compact is not model
+    assert_allclose(marked(plot.residuals(model).axes[0], "o")[:, 0], model.predict(X))

@@ -1,5 +1,7 @@
 """Figures of a run or of a race. Each draws on ``ax`` if it is given, and returns the matplotlib figure."""
 
+from collections.abc import Callable
+from functools import cache, wraps
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -39,10 +41,23 @@ if TYPE_CHECKING:
     from gradfit.plot.figures.surface import surface3d as surface3d
 
 
+@cache
+def _of_used_columns(draw: Callable[..., Any]) -> Callable[..., Any]:
+    """A model of a mostly empty matrix keeps its rows in its ``compact`` model, so that one is drawn."""
+
+    @wraps(draw)
+    def drawn(*arguments: Any, **options: Any) -> Any:
+        if "model" in options:
+            options["model"] = getattr(options["model"], "compact", options["model"])
+        return draw(*(getattr(first, "compact", first) for first in arguments[:1]), *arguments[1:], **options)
+
+    return drawn
+
+
 def __getattr__(name: str) -> Any:
     for module, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f"gradfit.plot.{module}"), name)
+            return _of_used_columns(getattr(import_module(f"gradfit.plot.{module}"), name))
     raise AttributeError(f"module 'gradfit.plot' has no attribute {name!r}")
 
 
