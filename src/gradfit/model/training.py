@@ -34,18 +34,18 @@ class Training:
     settings: Settings = field(default_factory=Settings)
 
     @cached_property
-    def judged(self) -> Outcome:
+    def beside_optimum(self) -> Outcome:
         """The outcome beside the optimum, which a short textbook run leaves to be found here."""
         return self.outcome.judge() if self.outcome.judge else self.outcome
 
     @property
     def optimum(self) -> Array:
         """(outputs, 1 + columns) in the data's units."""
-        return self.judged.optimum
+        return self.beside_optimum.optimum
 
     @property
     def optimum_objective(self) -> float:
-        return self.judged.optimum_objective
+        return self.beside_optimum.optimum_objective
 
     @cached_property
     def estimated(self) -> Array:
