@@ -58,5 +58,4 @@ def test_a_formula_in_one_column_has_a_curve():
     model = gradfit.fit(FRAME, "y ~ poly(x, 5) + cut(x, 2)")
     curve = one_column_curve(model)
     assert curve.y == pytest.approx(model.predict({"x": curve.x}))
-    assert (curve.rows_x.tolist(), curve.rows_y.tolist()) == (FRAME.x.tolist(), FRAME.y.tolist())
     assert one_column_curve(gradfit.fit(FRAME, "y ~ x")) is one_column_curve(gradfit.fit(FRAME, "y ~ x:z")) is None

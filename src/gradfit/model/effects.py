@@ -74,7 +74,7 @@ class Grid(Columns):
         raise KeyError(name)
 
 
-def training_sample(model: Model) -> Block | None:
+def _training_sample(model: Model) -> Block | None:
     """Evenly spaced training rows, with their targets as the loss takes them."""
     if model.training is None:
         return None
@@ -101,7 +101,7 @@ class Effects:
         self._encoding: Encoding = model.encoding or Encoding.of_numbers(model.column_names)
         self._variables = {variable.name: variable for variable in self._encoding.variables}
         self._kinds = {name: variable.kind for name, variable in self._variables.items()}
-        self._output, self._sample = output, None if self._encoding.formula else training_sample(model)
+        self._output, self._sample = output, None if self._encoding.formula else _training_sample(model)
         self.groups: dict[frozenset[Hashable], list[Term]] = {}
         for term in self._encoding.terms:
             self.groups.setdefault(frozenset(map(self._key, term.factors)), []).append(term)

@@ -1,4 +1,4 @@
-"""Arrays as datasets. Files and data frames are in ``tables``."""
+"""Arrays as datasets. Files and data frames are read by ``readers``."""
 
 from gradfit.data.inputs.arrays import (
     array_dataset,

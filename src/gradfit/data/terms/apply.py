@@ -16,7 +16,7 @@ from gradfit.data.readers.names import Finder, split_names
 from gradfit.data.terms.encoding import Encoding, Variable, offset_of
 from gradfit.data.terms.expressions import Columns, bare_column, column, evaluate, undefined
 from gradfit.data.terms.factors import Category, Lookup, Number
-from gradfit.data.terms.indexed import indexed_block, libsvm_chunks
+from gradfit.data.terms.libsvm import indexed_block, libsvm_chunks
 from gradfit.data.terms.text import Documents
 from gradfit.data.types.cells import Batch, Kind, Request
 from gradfit.data.types.convert import Converter, refuse

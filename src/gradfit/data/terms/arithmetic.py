@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from gradfit.data.terms.calls import BUILDERS, Call, term_fault
+from gradfit.data.terms.calls import BUILDERS, FactorCall, term_fault
 from gradfit.data.terms.expressions import (
     CALENDAR,
     FUNCTIONS,
@@ -36,12 +36,12 @@ class ArithmeticReader:
         self._text, self._find = text, find
         self._named: set[str] = set()
 
-    def _value(self, node: Any) -> Call:
+    def _value(self, node: Any) -> FactorCall:
         expression = self._arithmetic(node)
         if not (names := columns_of(expression)):
             raise self._fault(node, "it uses no column")
         self._named.update(names)
-        return Call(names[0] if node.data == "name" else self._typed(node), "value", expression)
+        return FactorCall(names[0] if node.data == "name" else self._typed(node), "value", expression)
 
     def _function(self, node: Any) -> str:
         name = str(node.children[0]).removeprefix("np.")

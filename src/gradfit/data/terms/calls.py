@@ -28,7 +28,7 @@ _RANGES = {"degree": MAX_DEGREE, "df": MAX_KNOTS, "breaks": MAX_KNOTS, "min_coun
 
 
 @dataclass(frozen=True)
-class Call:
+class FactorCall:
     """``function`` is one of ``BUILDERS``, or "value" for a column or an expression taken as it is."""
 
     name: str = field(compare=False)
@@ -71,7 +71,7 @@ def checked_options(
         more = f", and then each of these at most once: {', '.join(known)}" if known else " and nothing else"
         raise InputError(f"{function}() takes a column{more}")
     options = tuple(sorted((key, _checked(key, value)) for key, value in given.items()))
-    call = Call("", function, expression, options)
+    call = FactorCall("", function, expression, options)
     if function == "text" and bare_column(expression) is None:
         raise InputError("text() takes a column's name")
     if function == "cut" and call.option("breaks", 1) in (1, ()):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from gradfit.data.terms.arithmetic import ArithmeticReader
-from gradfit.data.terms.calls import BUILDERS, Call, checked_options
+from gradfit.data.terms.calls import BUILDERS, FactorCall, checked_options
 from gradfit.data.terms.expressions import column
 from gradfit.data.terms.grammar import operations, parse_tree
 from gradfit.errors import InputError
@@ -18,8 +18,8 @@ from gradfit.output.wording import option
 MAX_PRODUCTS, MAX_FACTORS, MAX_EXPANDED = 10_000, 8, 20_000
 _MOST_CROSSINGS = 1_000_000  # pairs of terms, in the whole formula. Many pairs may give the same product.
 
-Product: TypeAlias = tuple[Call, ...]
-_Terms: TypeAlias = dict[frozenset[Call], None]  # an ordered set
+Product: TypeAlias = tuple[FactorCall, ...]
+_Terms: TypeAlias = dict[frozenset[FactorCall], None]  # an ordered set
 
 
 @dataclass(frozen=True)
@@ -30,19 +30,19 @@ class Formula:
     """
 
     terms: tuple[Product, ...]
-    response: Call | None = None
+    response: FactorCall | None = None
     absorbed: tuple[Product, ...] = ()
-    offsets: tuple[Call, ...] = ()
+    offsets: tuple[FactorCall, ...] = ()
     intercept: bool = True
     named: frozenset[str] = frozenset()
     text: str | None = None
 
     @classmethod
     def of_columns(cls, names: Iterable[str]) -> Formula:
-        return cls(tuple((Call(name, "value", column(name)),) for name in names))
+        return cls(tuple((FactorCall(name, "value", column(name)),) for name in names))
 
     @functools.cached_property
-    def calls(self) -> tuple[Call, ...]:
+    def calls(self) -> tuple[FactorCall, ...]:
         """Each factor and offset once."""
         return (*dict.fromkeys(call for term in (*self.terms, *self.absorbed) for call in term), *self.offsets)
 
@@ -56,8 +56,8 @@ class _Reader(ArithmeticReader):
     def __init__(self, text: str, find: Callable[[str], str], dot: Sequence[str]) -> None:
         super().__init__(text, find)
         self._dot = dot
-        self._order: dict[Call, tuple[int, Call]] = {}  # each factor's place and spelling where it first appears
-        self._offsets: list[Call] = []
+        self._order: dict[FactorCall, tuple[int, FactorCall]] = {}  # each factor's first place and spelling
+        self._offsets: list[FactorCall] = []
         self._intercept, self._absorbing, self._crossings = True, False, 0
 
     def formula(self) -> Formula:
@@ -90,7 +90,7 @@ class _Reader(ArithmeticReader):
     def _products(self, terms: _Terms) -> tuple[Product, ...]:
         return tuple(tuple(call for _, call in sorted(map(self._order.__getitem__, term))) for term in terms)
 
-    def _response(self, node: Any) -> Call:
+    def _response(self, node: Any) -> FactorCall:
         if node.data == "call" and node.children[0] == "cbind":
             raise self._fault(node, f"name the successes alone, and their total with {option('trials')}")
         call = self._factor(node) if node.data in ("call", "name") else self._value(node)
@@ -103,7 +103,7 @@ class _Reader(ArithmeticReader):
             case "group":
                 return self._terms(node.children[0])
             case "dot":
-                return self._single(Call(name, "value", column(name)) for name in self._dot)
+                return self._single(FactorCall(name, "value", column(name)) for name in self._dot)
             case "sum":
                 return self._sum([("+", node.children[0]), *operations(node)])
             case "signed" | "number":
@@ -113,14 +113,14 @@ class _Reader(ArithmeticReader):
             case "product" | "cross" | "power":  # after the bar, fixest writes a:b as a^b
                 terms = self._terms(node.children[0])
                 for symbol, operand in operations(node):
-                    left = {frozenset[Call]().union(*terms): None} if symbol == "/" else terms
+                    left = {frozenset[FactorCall]().union(*terms): None} if symbol == "/" else terms
                     right = self._multiplied(operand)
                     kept = terms | right if symbol == "*" else terms if symbol == "/" else {}
                     self._multiplied(node.children[0], terms)
                     terms = kept | self._crossed(node, left, right)
                 return terms
             case "call" if node.children[0] == "offset" and not self._absorbing:
-                self._offsets.append(Call(self._typed(node), "value", self._arithmetic(self._arguments(node, 1)[0])))
+                self._offsets.append(FactorCall(self._typed(node), "value", self._arithmetic(self._arguments(node, 1)[0])))
                 return {}
             case "call" | "name":
                 return self._single([self._factor(node)])
@@ -181,10 +181,10 @@ class _Reader(ArithmeticReader):
             raise self._fault(node, "text() can't be multiplied by another term")
         return products
 
-    def _single(self, calls: Iterable[Call]) -> _Terms:
+    def _single(self, calls: Iterable[FactorCall]) -> _Terms:
         return {frozenset([self._order.setdefault(call, (len(self._order), call))[1]]): None for call in calls}
 
-    def _factor(self, node: Any) -> Call:
+    def _factor(self, node: Any) -> FactorCall:
         function = self._function(node) if node.data == "call" else "value"
         if function in BUILDERS:
             if not node.children[1].children:
@@ -198,11 +198,11 @@ class _Reader(ArithmeticReader):
                 options = checked_options(function, expression, others, keywords)
             except InputError as error:
                 raise self._fault(node, str(error)) from None
-            call = Call(self._typed(node), function, expression, options)
+            call = FactorCall(self._typed(node), function, expression, options)
         else:
             call = self._value(node)
             if function in ("month", "weekday", "hour"):
-                call = Call(call.name, "C", call.expression)
+                call = FactorCall(call.name, "C", call.expression)
         if self._absorbing and call.function not in ("value", "C", "cut"):
             raise self._fault(node, "only categories can stand after the bar")
-        return Call(call.name, "C", call.expression) if self._absorbing and call.function == "value" else call
+        return FactorCall(call.name, "C", call.expression) if self._absorbing and call.function == "value" else call

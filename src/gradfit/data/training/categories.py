@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gradfit.data.terms.calls import Call
+from gradfit.data.terms.calls import FactorCall
 from gradfit.data.terms.expressions import CALENDAR, Expression, bare_column, column, kind_of
 from gradfit.data.terms.factors import MISSING_LEVEL, POOLED_LEVEL, Categorical, Category, Codes
 from gradfit.data.training.rows import Parts
@@ -34,7 +34,7 @@ class CategoryLearner:
     notes: list[str]
     _merged: set[str] = field(default_factory=set)
 
-    def factor(self, call: Call, min_count: int | None = None) -> Categorical | None:
+    def factor(self, call: FactorCall, min_count: int | None = None) -> Categorical | None:
         """None if no level has ``min_count`` rows."""
         name, references = bare_column(call.expression), self.scan.plan.references
         wanted = call.option("reference", references.get(call.name, references.get(name or "")))
@@ -61,7 +61,7 @@ class CategoryLearner:
         labels = tuple(text_of) if name in self.scan.ordered else class_order(text_of)
         return labels, Category(name, column(name), tuple(text_of[label] for label in labels))
 
-    def _category(self, call: Call, name: str, min_count: int, wanted: str | None) -> Category | None:
+    def _category(self, call: FactorCall, name: str, min_count: int, wanted: str | None) -> Category | None:
         texts, rows, weights = self._spellings_merged(name)
         common = rows >= min_count
         if wanted is not None:
@@ -112,7 +112,7 @@ class CategoryLearner:
                     tally[others] = 0
         return counts
 
-    def _codes(self, call: Call, expression: Expression) -> Codes:
+    def _codes(self, call: FactorCall, expression: Expression) -> Codes:
         values, weights = number_counts(self.parts, expression, MAX_LEVELS)
         if len(values) > MAX_LEVELS:
             raise InputError(f"{shown(call.name)} has more than {MAX_LEVELS:,} levels, which is the limit.")
@@ -129,7 +129,7 @@ class CategoryLearner:
         ordered = kind != "number" or expression[0] in (*CALENDAR, "bin")
         return Codes(call.name, expression, values, 0 if ordered else int(weights.argmax()), labels)
 
-    def _bins(self, call: Call) -> Codes:
+    def _bins(self, call: FactorCall) -> Codes:
         breaks, right = call.option("breaks"), call.option("right", True)
         if isinstance(breaks, int):
             low, high = spans(self.parts, [call.expression])[0]
@@ -160,7 +160,7 @@ def described(category: Categorical, against_reference: bool) -> str:
     return f"{shown(category.name)} ({', '.join(parts)})"
 
 
-def _wanted_slot(call: Call, levels: Category, wanted: str) -> int:
+def _wanted_slot(call: FactorCall, levels: Category, wanted: str) -> int:
     [slot] = levels.slots_of(["" if wanted == MISSING_LEVEL else level_of(wanted)]).tolist()
     if slot == levels.count:
         known = sorted((level or MISSING_LEVEL for level in levels.levels[:1000]), key=natural_order)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gradfit.data.terms.calls import Call
+from gradfit.data.terms.calls import FactorCall
 from gradfit.data.terms.expressions import evaluate
 from gradfit.data.terms.factors import Polynomial, Spline
 from gradfit.data.training.rows import Parts, StoredRows
@@ -13,7 +13,7 @@ from gradfit.data.training.statistics import number_counts, quantiles, spans
 from gradfit.engine.arrays import Array
 
 
-def polynomial(call: Call, parts: Parts) -> Polynomial | Spline:
+def polynomial(call: FactorCall, parts: Parts) -> Polynomial | Spline:
     degree = call.width
     if call.option("raw"):
         powers = np.eye(degree + 1)[:, 1:]
@@ -35,7 +35,7 @@ def polynomial(call: Call, parts: Parts) -> Polynomial | Spline:
     return Polynomial(call.name, call.expression, tuple(centres[:-1]), tuple(norms))
 
 
-def standardised(call: Call, parts: Parts) -> Polynomial:
+def standardised(call: FactorCall, parts: Parts) -> Polynomial:
     """The polynomial of degree 1, with a standard deviation of 1 and not a norm of 1."""
     line = polynomial(call, parts)
     assert isinstance(line, Polynomial)
@@ -51,7 +51,7 @@ def _moments(rows: StoredRows, found: Polynomial, origin: float) -> tuple[float,
         return float(last @ last), float((last * last) @ (x - origin))
 
 
-def spline(call: Call, parts: Parts) -> Spline:
+def spline(call: FactorCall, parts: Parts) -> Spline:
     from scipy.interpolate import BSpline
 
     natural, degree = call.function == "ns", call.option("degree", 3)
@@ -75,7 +75,7 @@ def spline(call: Call, parts: Parts) -> Spline:
     return Spline(call.name, call.expression, breaks, pieces)
 
 
-def _inner_knots(call: Call, parts: Parts, low: float, high: float) -> Array:
+def _inner_knots(call: FactorCall, parts: Parts, low: float, high: float) -> Array:
     count = call.width - call.least_width
     if not count or call.option("knots"):
         knots = np.array(call.option("knots", ()))

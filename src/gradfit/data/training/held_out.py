@@ -8,7 +8,7 @@ import numpy as np
 
 from gradfit.data.readers.paths import is_frame
 from gradfit.data.terms.apply import converter_like, open_like
-from gradfit.data.terms.calls import Call
+from gradfit.data.terms.calls import FactorCall
 from gradfit.data.terms.encoding import Encoding
 from gradfit.data.terms.expressions import Columns, column
 from gradfit.data.terms.factors import Categorical
@@ -45,7 +45,7 @@ def with_holdout(scan: Scan, parts: P, holdout: float | None, seed: int | None) 
     name = extras["groups"]
     counts = parts.reduce(count, [], [name] if name in scan.levels else [], merge=Counts.merged)
     learner = CategoryLearner(scan, parts, counts.levels, [])
-    groups = learner.factor(Call(name, "C", column(name))) if counts.used else None
+    groups = learner.factor(FactorCall(name, "C", column(name))) if counts.used else None
     held = held_groups(groups.count if groups else 0, holdout, seed)
     assert groups is not None
     return parts.changed(holds=_InGroups(groups, np.append(held, False)))

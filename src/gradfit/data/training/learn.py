@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from gradfit.data.terms.calls import Call
+from gradfit.data.terms.calls import FactorCall
 from gradfit.data.terms.encoding import Variable
 from gradfit.data.terms.expressions import (
     Expression,
@@ -54,7 +54,7 @@ class _Learner:
         self._notes += notes.on_lost_rows(plan, self._counts, roles.missing)
         self._fills = {name: self._mean(name) for name in self._counts.sums}
         self._parts = parts.changed(fills=self._fills) if self._fills else parts
-        self._absorbed: dict[Call, Any] = {}
+        self._absorbed: dict[FactorCall, Any] = {}
         self._categories = CategoryLearner(scan, self._parts, self._counts.levels, self._notes)
 
     def learn(self, date_orders: dict[str, Any]) -> Learned:
@@ -153,7 +153,7 @@ class _Learner:
             self._notes.append(f"Left out for having one level{pooled}: {listed([*map(shown, constant)])}.")
         return [term for term in terms if term.width]
 
-    def _factor(self, call: Call, min_count: int | None) -> Any:
+    def _factor(self, call: FactorCall, min_count: int | None) -> Any:
         if call.function == "text":
             return vocabulary(call, self._parts, self._counts.used, self._budget)
         if bare_column(call.expression) is None:
@@ -168,7 +168,7 @@ class _Learner:
             return Number(call.name, call.expression)
         return self._categories.factor(call, min_count)
 
-    def _referenced(self, factors: dict[Call, Factor | None]) -> set[Factor]:
+    def _referenced(self, factors: dict[FactorCall, Factor | None]) -> set[Factor]:
         references, found = self._plan.references, set[Factor]()
         unused = set(references)
         for call, factor in factors.items():
@@ -196,7 +196,7 @@ class _Learner:
 
     def _target(self) -> tuple[tuple[Any, ...] | None, Number | Categorical]:
         plan, kind = self._plan, self._roles.target_kind
-        call = plan.response or Call(plan.target, "value", column(plan.target))
+        call = plan.response or FactorCall(plan.target, "value", column(plan.target))
         if plan.response is None and plan.target in self._scan.levels:
             return self._categories.classes(plan.target, self._counts.used, asked=kind == "labels")
         number = Number(call.name, _with_clock_times(call.expression, self._scan))
@@ -217,11 +217,11 @@ class _Learner:
             names["exposure"] = plan.exposure
         if plan.formula.text and len(variables) == 1 and variables[0].kind != "text":
             names["x"] = variables[0].name  # for drawing the rows beside the fitted curve
-        calls = {key: Call(name, "C" if key in GROUPINGS else "value", column(name)) for key, name in names.items()}
+        calls = {key: FactorCall(name, "C" if key in GROUPINGS else "value", column(name)) for key, name in names.items()}
         return {key: self._absorbed.get(call) or self._factor(call, None) for key, call in calls.items()}
 
 
-def _is_usable(call: Call, left_out: set[str]) -> bool:
+def _is_usable(call: FactorCall, left_out: set[str]) -> bool:
     return not left_out or call.function == "text" or left_out.isdisjoint(columns_of(call.expression))
 
 

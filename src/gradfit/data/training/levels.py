@@ -15,7 +15,7 @@ _SKETCH_SIZE = 1 << 16  # the estimate's standard error is one over the root of 
 _SCRAMBLE = np.uint32(2654435761)  # Knuth's multiplier, as the checksums of consecutive ids are not spread evenly
 
 
-class Levels:
+class SeenLevels:
     """The levels of a text column so far, numbered as they first appeared. Number 0 is for missing values."""
 
     def __init__(self) -> None:

@@ -13,7 +13,8 @@ import numpy as np
 
 from gradfit.data.readers.input import Input
 from gradfit.data.training.plan import Plan
-from gradfit.data.training.scan import Levels, Scan
+from gradfit.data.training.levels import SeenLevels
+from gradfit.data.training.scan import Scan
 from gradfit.data.types import dates
 from gradfit.data.types.cells import Kind, Request
 from gradfit.data.types.convert import Converter
@@ -48,7 +49,7 @@ class PartScan(Scan):
         self.kinds |= agreed.kinds
         self.categorical |= agreed.categorical
         self.orders = {name: orders[0] for name, orders in agreed.orders.items() if len(orders) == 1}
-        self.levels = {name: Levels() for name, kind in agreed.kinds.items() if kind == "text"}
+        self.levels = {name: SeenLevels() for name, kind in agreed.kinds.items() if kind == "text"}
 
     def __sizeof__(self) -> int:
         return self.store.size

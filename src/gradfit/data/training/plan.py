@@ -10,7 +10,7 @@ from typing import Any
 from gradfit.data.readers.header import Hints
 from gradfit.data.readers.input import Heading, Input
 from gradfit.data.readers.names import Finder, series_name, split_names
-from gradfit.data.terms.calls import Call
+from gradfit.data.terms.calls import FactorCall
 from gradfit.data.terms.encoding import Encoding
 from gradfit.data.terms.expressions import bare_column, columns_of, parts_of
 from gradfit.data.terms.formula import Formula, parse_formula
@@ -50,7 +50,7 @@ class Plan:
     offset: str | None
     exposure: str | None
     formula: Formula
-    response: Call | None
+    response: FactorCall | None
     extras: dict[str, str]
     features: tuple[str, ...]
     documents: tuple[str, ...]
@@ -84,7 +84,7 @@ class Plan:
         return tuple(dict.fromkeys((self.target, *self.amounts, *self.extras.values(), *computed)))
 
     @cached_property
-    def computing(self) -> list[Call]:
+    def computing(self) -> list[FactorCall]:
         """The formula's calls that do more than take a column as it is."""
         calls = [*self.formula.calls, *filter(None, [self.response])] if self.formula.text else []
         plain = {call for call in calls if call.function in ("value", "C", "text") and bare_column(call.expression)}
@@ -250,7 +250,7 @@ def _unasked(source: Input, roles: Roles, own: Sequence[str], taken: set[str]) -
     return {name: note for name, note in found.items() if name not in taken}
 
 
-def _target(formula: Formula, given: str | None, as_values: bool) -> tuple[str, Call | None]:
+def _target(formula: Formula, given: str | None, as_values: bool) -> tuple[str, FactorCall | None]:
     """The target's column, and the arithmetic that makes the target of it, if there is any."""
     response = formula.response
     if response is None and given is None:
@@ -268,7 +268,7 @@ def _target(formula: Formula, given: str | None, as_values: bool) -> tuple[str, 
     return str(given or bare), None
 
 
-def _grouping_columns(source: Input, formula: Formula, calls: list[Call], single: dict[str, str]) -> set[str]:
+def _grouping_columns(source: Input, formula: Formula, calls: list[FactorCall], single: dict[str, str]) -> set[str]:
     """The columns that serve only as categories. Their cells are read as they are spelled."""
     asked = {call for call in calls if call.function == "C" and bare_column(call.expression)}
     if not asked and single.keys().isdisjoint(GROUPINGS):

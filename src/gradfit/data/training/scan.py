@@ -11,7 +11,7 @@ from gradfit.data.readers.input import Input
 from gradfit.data.training.checks import Copies, check_amounts
 from gradfit.data.training.coded_numbers import find_codes, find_sentinels
 from gradfit.data.training.findings import Findings
-from gradfit.data.training.levels import Levels
+from gradfit.data.training.levels import SeenLevels
 from gradfit.data.training.plan import Plan
 from gradfit.data.training.type_inference import TypeConflict
 from gradfit.data.types import dates
@@ -44,7 +44,7 @@ class Scan:
         self.plan, self.store, self._budget = plan, store, budget
         self.kinds: dict[str, Kind] = dict.fromkeys(plan.amounts, "number")
         self.inferred = inferred | self.kinds
-        self.levels: dict[str, Levels] = {}
+        self.levels: dict[str, SeenLevels] = {}
         self.categorical = set(plan.categorical)
         self.identifiers: set[str] = set()  # their levels were too many to keep, so they can only be left out
         self.findings = Findings()
@@ -127,7 +127,7 @@ class Scan:
         for name in self.identifiers:
             for scan in (self, later):
                 self.findings.sketches[name].absorb(scan.levels[name].sketch())
-            self.levels[name] = Levels()
+            self.levels[name] = SeenLevels()
         return [name for name in self.levels if name not in self.identifiers]
 
     def check_texts(self, names: Iterable[str]) -> None:
@@ -297,7 +297,7 @@ class Scan:
             kind = "number" if digits else kind
         self.kinds[name] = kind
         if kind == "text":
-            self.levels[name] = Levels()
+            self.levels[name] = SeenLevels()
         return kind
 
     def _limit_levels(self, name: str) -> None:
@@ -326,7 +326,7 @@ class Scan:
         self.identifiers.add(name)
         self.findings.sketches[name] = levels.sketch()
         self.findings.examples[name] = list(islice(levels.numbers, 1, 51))
-        self.levels[name] = Levels()
+        self.levels[name] = SeenLevels()
 
 
 def joined(columns: Sequence[Array], rows: int) -> Array:

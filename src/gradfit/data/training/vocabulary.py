@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gradfit.data.terms.calls import Call
+from gradfit.data.terms.calls import FactorCall
 from gradfit.data.terms.text import Documents, Text, places_among
 from gradfit.data.training.rows import Part, Parts, StoredRows
 from gradfit.engine.arrays import Array
@@ -13,7 +13,7 @@ _BYTES_PER_PHRASE = 40  # while counts are merged
 _SAMPLED_SHARES = 127  # one of so many shares of the hashes shows how many phrases there are
 
 
-def vocabulary(call: Call, parts: Parts, rows: int, budget: Budget) -> Text:
+def vocabulary(call: FactorCall, parts: Parts, rows: int, budget: Budget) -> Text:
     """The phrases that at least ``min_count`` rows have, the commonest first."""
     name, least = call.expression[1], call.option("min_count", 2)
     # Most phrases occur once, and they are counted a share of the hashes at a time if they don't all fit.

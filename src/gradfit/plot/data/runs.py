@@ -17,7 +17,7 @@ from gradfit.errors import InputError
 from gradfit.model.result import Model, Training
 
 
-class Function(Protocol):
+class DrawnFunction(Protocol):
     """``name`` may be empty. ``window`` is (variables, 2) if it is known, and ``minima`` is (minima, variables)."""
 
     name: str
@@ -32,7 +32,7 @@ class FunctionRun(Protocol):
     """A run on a function. ``minimum`` is the local one that lies downhill of its end, with the value ``lowest``."""
 
     @property
-    def function(self) -> Function: ...
+    def function(self) -> DrawnFunction: ...
     @property
     def history(self) -> History: ...
     @property

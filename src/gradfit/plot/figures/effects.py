@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from gradfit.data.terms.penalties import key_for
 from gradfit.engine.arrays import Array
 from gradfit.errors import DivergedError, InputError
-from gradfit.model.effects import Effect, Effects, scores_along, training_sample
+from gradfit.model.effects import Effect, Effects, scores_along
 from gradfit.model.result import Model
 from gradfit.options import several
 from gradfit.output import wording
@@ -131,13 +131,11 @@ def _draw_levels(ax: Axes, effect: Effect) -> list[tuple[Artist, str]]:
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """A formula in one column, over its training range. ``rows_x`` and ``rows_y`` sample the training rows."""
+    """A formula in one column, over its training range."""
 
     model: Model
     name: str
     x: Array
-    rows_x: Array
-    rows_y: Array
 
     def scores(self, parameters: Array, x: Array | None = None) -> Array:
         """(outputs, points), without any offset. They are NaN where a term has no value."""
@@ -161,6 +159,4 @@ def one_column_curve(model: Model) -> Curve | None:
         or len(encoding.plain_columns or ()) == encoding.width
     ):
         return None
-    sample = training_sample(model)
-    x, y = (np.empty(0), np.empty(0)) if sample is None else (sample.extras["x"], sample.y)
-    return Curve(model, encoding.variables[0].name, np.linspace(span[0], span[1], 400), x, y)
+    return Curve(model, encoding.variables[0].name, np.linspace(span[0], span[1], 400))

@@ -16,7 +16,7 @@ from gradfit.errors import InputError
 from gradfit.model.solve import model_and_solution
 from gradfit.options import Settings, refuse_unknown
 from gradfit.teaching.comparison.racers import Racer, line_up, suited_options
-from gradfit.teaching.comparison.result import Comparison, Result
+from gradfit.teaching.comparison.result import Comparison, RunResult
 from gradfit.teaching.comparison.shared_problem import Run, SharedFunction, SharedModel, SharedProblem
 from gradfit.teaching.minimization.user_function import UserFunction
 
@@ -101,7 +101,7 @@ def _race(
     suited: Mapping[str, Any],
     shared: Mapping[str, Any],
     announce: Callable[[str], object],
-) -> tuple[dict[str, Run], tuple[Result, ...]]:
+) -> tuple[dict[str, Run], tuple[RunResult, ...]]:
     """Every rule takes the ``shared`` options, and one that was given by name takes the ``suited`` ones too."""
     runs, results = {}, []
     for name, (given, by_name) in racers.items():
@@ -114,7 +114,7 @@ def _race(
         else:
             run, seconds = common.timed(rule)
         runs[name] = run
-        results.append(Result.of(name, run, seconds))
+        results.append(RunResult.of(name, run, seconds))
     return runs, tuple(results)
 
 

@@ -16,7 +16,7 @@ _SHARES_OF_LIMIT = (0.001, 0.003, 0.01, 0.03, 0.1, 0.25, 0.5, 0.75, 0.95, 1.05, 
 
 
 @dataclass(frozen=True)
-class Result:
+class RunResult:
     """One line of the table. ``excess`` is the final loss minus the lowest, and ``gap`` is that in relative terms."""
 
     name: str
@@ -29,7 +29,7 @@ class Result:
     status: str
 
     @classmethod
-    def of(cls, name: str, run: Run, seconds: float) -> Result:
+    def of(cls, name: str, run: Run, seconds: float) -> RunResult:
         lr, steps = None if run.optimizer is None else float(run.optimizer.lr), int(run.history.step[-1])
         if isinstance(run, Model):
             assert run.training is not None
@@ -48,8 +48,8 @@ class Sweep:
     epochs: int
 
     @property
-    def results(self) -> tuple[Result, ...]:
-        return tuple(Result.of("Batch GD", model, model.history.seconds[-1]) for model in self.runs.values())
+    def results(self) -> tuple[RunResult, ...]:
+        return tuple(RunResult.of("Batch GD", model, model.history.seconds[-1]) for model in self.runs.values())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,7 +60,7 @@ class Comparison:
     """
 
     runs: Mapping[str, Run]
-    results: tuple[Result, ...]
+    results: tuple[RunResult, ...]
     notes: tuple[str, ...]
     _shared: SharedProblem
     _rates: tuple[float, ...]
@@ -114,7 +114,7 @@ class Comparison:
         return notebook_html((), [self.table()], self.remarks())
 
 
-def _table(results: Iterable[Result]) -> list[list[str]]:
+def _table(results: Iterable[RunResult]) -> list[list[str]]:
     rows = [["optimizer", "lr", "steps", "passes", "time", "excess", "gap", "status"]]
     for each in results:
         lr = "-" if each.lr is None else f"{each.lr:.3g}"

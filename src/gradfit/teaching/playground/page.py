@@ -28,7 +28,7 @@ from gradfit.output.wording import brief, option_name
 from gradfit.plot import colours
 from gradfit.teaching.functions import FUNCTIONS, Function
 from gradfit.teaching.playground import formulas
-from gradfit.teaching.playground.tables import LOSSES, MOST_ROWS, Table, examples, read_table
+from gradfit.teaching.playground.tables import LOSSES, MOST_ROWS, PageTable, examples, read_table
 
 LANGUAGES = "en", "zh"
 READING = (
@@ -138,7 +138,7 @@ def explore(
 class _Menu:
     """The rules and schedules that the page offers for a problem: the built-in ones, and those that are added."""
 
-    def __init__(self, problem: Table | Function) -> None:
+    def __init__(self, problem: PageTable | Function) -> None:
         self._problem = problem
         self.rules = {name: self._described(kind()) for name, kind in RULES.items()}
         self.schedules = {name: formulas.schedule_code(each, name) for name, each in SCHEDULES.items()}
@@ -162,7 +162,7 @@ class _Menu:
             warnings.warn(message, stacklevel=3)
             return None
         options = {f"rule.{key}": json.dumps(value) for key, value in formulas.adjustable_options(rule).items()}
-        rows = len(self._problem.y) if isinstance(self._problem, Table) else 1
+        rows = len(self._problem.y) if isinstance(self._problem, PageTable) else 1
         return {
             "optimizer": name,
             **options,
@@ -177,7 +177,7 @@ class _Menu:
     def _start(self, start: object) -> str:
         if start is None:
             return ""
-        if isinstance(self._problem, Table):
+        if isinstance(self._problem, PageTable):
             names = ["the intercept", *(self._problem.names[column] for column in self._problem.chosen)]
         else:
             names = [*"xy"[: len(self._problem.start)]]
@@ -212,7 +212,7 @@ def _penalty(l1: object, l2: object) -> dict[str, str]:
     return {"penalty": "l1" if l1 else "l2", "strength": str(l1 or l2)} if l1 or l2 else {}
 
 
-def _example(data: object, loss: str | Loss, reading: dict[str, Any]) -> tuple[str, dict[str, Table]]:
+def _example(data: object, loss: str | Loss, reading: dict[str, Any]) -> tuple[str, dict[str, PageTable]]:
     """The name of the function or table to open with, and the example tables."""
     if data is not None and data not in FUNCTIONS.values():
         raise InputError("explore takes data or one of gradfit.functions. For your own function, use gradfit.minimize.")

@@ -27,7 +27,7 @@ _SIZES = 1e-50, 1e50  # of a column; the page squares products of them
 
 
 @dataclass(frozen=True)
-class Table:
+class PageTable:
     """Plain data, as the page reads it.
 
     labels:  for two classes, the names of 0 and 1.
@@ -49,7 +49,7 @@ class Table:
     notes: list[str]
 
 
-def read_table(data: object, target: object, loss: str | Loss, reading: Mapping[str, Any]) -> Table:
+def read_table(data: object, target: object, loss: str | Loss, reading: Mapping[str, Any]) -> PageTable:
     with open_dataset(data, target, loss=loss, **reading) as dataset, np.errstate(all="ignore"):
         if dataset.source.columns > _MOST_COLUMNS_READ:
             raise InputError(
@@ -86,7 +86,7 @@ def read_table(data: object, target: object, loss: str | Loss, reading: Mapping[
     # With one column the surface shows the whole model, and two show a classifier's boundary. Indicators draw poorly.
     best = sorted(ranked, key=lambda column: len(set(values[:, column])) <= 2)[: 1 + targets.loss.classifies]
     few = kept if len(kept) <= 2 or asked_for else best
-    return Table(
+    return PageTable(
         target=printable(dataset.target),
         names=[printable(dataset.names[column]) for column in kept.tolist()],
         columns=values[:, kept].T.tolist(),
@@ -101,7 +101,7 @@ def read_table(data: object, target: object, loss: str | Loss, reading: Mapping[
     )
 
 
-def examples() -> dict[str, Table]:
+def examples() -> dict[str, PageTable]:
     """The two example tables, and one of them as a question with two answers."""
     folder = Path(__file__).with_name("examples")
     points = read_table(folder / "ten_points.csv", "y", "auto", {})
