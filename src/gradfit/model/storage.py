@@ -41,7 +41,11 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         raise DivergedError(f"A diverged model can't predict, so it isn't saved. {model.message}")
     record = _record(model.compact.detached() if isinstance(model, WideModel) else model.detached())
     if isinstance(model, WideModel):
-        record["used_columns"] = {"width": model.used.width, "indices": model.used.indices}
+        record["used_columns"] = {
+            "width": model.used.width,
+            "indices": model.used.indices,
+            "encoding": model.encoding and encoding_record(model.encoding),
+        }
     text = strict_json(record)
     with replacing(path) as file:
         file.write(f"{text}\n".encode())
@@ -162,9 +166,11 @@ def _widened(compact: Model, fields: Fields) -> Model:
     )
     used = UsedColumns(indices, width)
     fields.require("indices", len(indices) and (np.diff(indices) > 0).all() and indices[-1] < width)
-    fields.require("indices", compact.encoding is None and used.names() == tuple(compact.column_names))
+    encoding = None if fields.stored.get("encoding") is None else read_encoding(fields.part("encoding"))
+    fields.require("encoding", encoding is None or (encoding.indices and encoding.width == width))
+    fields.require("indices", compact.encoding is None and used.names(encoding) == tuple(compact.column_names))
     fields.require("indices", set(compact.constant) <= set(compact.column_names))
-    return WideModel(compact, used)
+    return WideModel(compact, used, encoding)
 
 
 def _notes(fields: Fields) -> tuple[str, ...]:
