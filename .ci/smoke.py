@@ -51,6 +51,22 @@ def run(*arguments, code=0, **options):
 
 
 @check
+def streaming():
+    """More rows than the memory limit holds, with test rows beside them. It runs first, while memory is free."""
+    from gradfit.engine.sources.memory import MemorySource
+
+    table = write_table("part.csv", 50_000)
+    header, rows = Path("part.csv").read_bytes().split(b"\n", 1)
+    Path("large.csv").write_bytes(header + b"\n" + rows * 160)
+    model = gradfit.fit("large.csv", "y", memory="400MB", test="part.csv")
+    assert not isinstance(model.training.dataset.source, MemorySource)
+    assert (model.status, model.rows) == ("converged", 8_000_000)
+    assert_allclose(model.parameters[0], least_squares(table[:, :3], table[:, 3]), atol=2e-4)  # about √tol
+    assert_allclose(model.test_metrics["rmse"], model.metrics["rmse"])
+    os.unlink("large.csv")
+
+
+@check
 def files():
     """Tables as Windows programs save them, under Chinese names."""
     import pandas as pd
@@ -72,22 +88,6 @@ def files():
     assert_allclose(gradfit.load(folder / "模型.json").predict(folder / "excel.csv"), model.predict(frame))
     for file in folder.iterdir():
         file.unlink()  # Windows refuses while a file is open
-
-
-@check
-def streaming():
-    """More rows than the memory limit holds, with and without test rows beside them."""
-    from gradfit.engine.sources.memory import MemorySource
-
-    table = write_table("part.csv", 50_000)
-    header, rows = Path("part.csv").read_bytes().split(b"\n", 1)
-    Path("large.csv").write_bytes(header + b"\n" + rows * 160)
-    model = gradfit.fit("large.csv", "y", memory="400MB", test="part.csv")
-    assert not isinstance(model.training.dataset.source, MemorySource)
-    assert (model.status, model.rows) == ("converged", 8_000_000)
-    assert_allclose(model.parameters[0], least_squares(table[:, :3], table[:, 3]), atol=2e-4)  # about √tol
-    assert_allclose(model.test_metrics["rmse"], model.metrics["rmse"])
-    os.unlink("large.csv")
 
 
 @check

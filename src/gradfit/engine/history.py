@@ -57,7 +57,8 @@ class History:
 
     def known(self) -> History:
         """The rows whose objective needs no further pass over the data."""
-        rows = ~np.isnan(self._objective)
+        unknown = np.isnan(self._objective)
+        rows = ~unknown if unknown.any() else slice(None)  # a mask would copy a large path
         return History(self.step[rows], self.path[rows], self._objective[rows], self.passes[rows], self.seconds[rows])
 
     def __reduce__(self) -> tuple[Any, ...]:

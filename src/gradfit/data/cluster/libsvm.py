@@ -7,9 +7,16 @@ from typing import Any
 from gradfit.data import Encoding, ReadOptions, Roles
 from gradfit.data.cluster.pieces import Located, Piece, find_pieces, opened
 from gradfit.data.readers.header import Hints
-from gradfit.data.terms.libsvm import indexed_block, libsvm_chunks
+from gradfit.data.terms.libsvm import (
+    Extent,
+    check_libsvm_roles,
+    extent_of,
+    indexed_block,
+    libsvm_chunks,
+    libsvm_encoding,
+    merged_extent,
+)
 from gradfit.data.training.held_out import with_held_out
-from gradfit.data.terms.libsvm import Extent, check_libsvm_roles, extent_of, libsvm_encoding, merged_extent
 from gradfit.data.training.split import PartSplit, Split, part_splits
 from gradfit.engine.blocks.block import Block, stack
 from gradfit.engine.dataset import Dataset

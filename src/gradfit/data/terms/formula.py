@@ -120,7 +120,9 @@ class _Reader(ArithmeticReader):
                     terms = kept | self._crossed(node, left, right)
                 return terms
             case "call" if node.children[0] == "offset" and not self._absorbing:
-                self._offsets.append(FactorCall(self._typed(node), "value", self._arithmetic(self._arguments(node, 1)[0])))
+                self._offsets.append(
+                    FactorCall(self._typed(node), "value", self._arithmetic(self._arguments(node, 1)[0]))
+                )
                 return {}
             case "call" | "name":
                 return self._single([self._factor(node)])

@@ -1,6 +1,7 @@
 """LIBSVM rows as blocks. Their columns have indices in place of names, and training learns only the range of those."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,11 +9,6 @@ from gradfit.data.readers.input import Input
 from gradfit.data.readers.libsvm import read_libsvm
 from gradfit.data.terms.encoding import Encoding
 from gradfit.engine.blocks.block import Block, csr
-from gradfit.engine.sources.spill import Chunk
-from collections.abc import Iterable
-from typing import NamedTuple
-
-from gradfit.data.terms.encoding import Encoding
 from gradfit.engine.sources.budget import SURELY_FITS, Budget
 from gradfit.engine.sources.spill import Chunk
 from gradfit.errors import InputError

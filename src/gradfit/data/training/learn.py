@@ -217,7 +217,9 @@ class _Learner:
             names["exposure"] = plan.exposure
         if plan.formula.text and len(variables) == 1 and variables[0].kind != "text":
             names["x"] = variables[0].name  # for drawing the rows beside the fitted curve
-        calls = {key: FactorCall(name, "C" if key in GROUPINGS else "value", column(name)) for key, name in names.items()}
+        calls = {
+            key: FactorCall(name, "C" if key in GROUPINGS else "value", column(name)) for key, name in names.items()
+        }
         return {key: self._absorbed.get(call) or self._factor(call, None) for key, call in calls.items()}
 
 

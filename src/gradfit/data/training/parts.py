@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gradfit.data.readers.input import Input
-from gradfit.data.training.plan import Plan
 from gradfit.data.training.levels import SeenLevels
+from gradfit.data.training.plan import Plan
 from gradfit.data.training.scan import Scan
 from gradfit.data.types import dates
 from gradfit.data.types.cells import Kind, Request

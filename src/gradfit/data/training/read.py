@@ -11,10 +11,16 @@ from typing import Any
 from gradfit.data.readers.input import Input
 from gradfit.data.readers.paths import is_frame
 from gradfit.data.terms.apply import open_like
-from gradfit.data.terms.libsvm import indexed_block, libsvm_chunks
+from gradfit.data.terms.libsvm import (
+    Extent,
+    check_libsvm_roles,
+    extent_of,
+    indexed_block,
+    libsvm_chunks,
+    libsvm_encoding,
+)
 from gradfit.data.training.held_out import random_share, scan_test, with_held_out, with_holdout
 from gradfit.data.training.learn import learn
-from gradfit.data.terms.libsvm import Extent, check_libsvm_roles, extent_of, libsvm_encoding
 from gradfit.data.training.plan import hints_of, make_plan, role_arrays
 from gradfit.data.training.rows import OnePart, Part
 from gradfit.data.training.scan import Scan

@@ -86,7 +86,7 @@ def _shape(problem: Problem, rule: Rule, spectrum: Spectrum) -> str:
     text += f" The condition number is {condition:.3g}"
     flat = spectrum.flattest[1]
     if condition < _ILL_CONDITIONED or (rule.scale and len(problem.names) < 2):
-        return f"{text}, and the steepest column is {_leading(problem, steep, 1)}."
+        return f"{text}."
     if rule.scale:
         return f"{text}, mostly because {_leading(problem, flat, 2)} are correlated."
     culprit = flat if abs(steep[:, 0]).max() > 0.9 else steep  # a tiny column leaves the intercept the steepest

@@ -17,7 +17,6 @@ from gradfit.engine.arrays import Array
 from gradfit.engine.rule_base import Update, checked_update
 from gradfit.engine.rules import GD, Momentum, Rule
 from gradfit.errors import InputError
-from gradfit.output.wording import counted
 from gradfit.teaching.checking import slips
 from gradfit.teaching.checking.exercise import Exercise
 from gradfit.teaching.checking.finding import Finding, finite_part, vector_text
@@ -104,7 +103,8 @@ def check_path(exercise: Exercise, path: Array, rule: Rule, start: Array) -> Fin
             if not reading.head(_EXPLAINED_STEPS).first_difference(tolerance) and not reading.first_difference(
                 tolerance
             ):
-                return _correct(reading, f"All {counted(len(reading.steps), 'step')} of yours are")
+                steps = len(reading.steps)
+                return _correct(reading, f"All {steps:,} steps of yours are" if steps > 1 else "Your numbers are")
         if (path == path[0]).all():
             return Finding.of(_SAME_ARRAY, 1, "", path, exercise, rule)
         for reading in readings:
