@@ -25,10 +25,10 @@ def test_classes():
 
 def test_coefficients():
     with pytest.raises(InputError, match="limit of 50,000,000 coefficients"):
-        gradfit.fit(scipy.sparse.eye_array(100, 600_000, format="csr"), np.arange(100), loss="softmax")
+        gradfit.fit(scipy.sparse.hstack([scipy.sparse.eye_array(100)] * 6000), np.arange(100), loss="softmax")
 
 
 def test_coefficients_that_memory_cannot_hold(monkeypatch):
-    monkeypatch.setattr(budget, "_cgroup_room", lambda: 10**9)
-    with pytest.raises(InputError, match=r"10,000,000 coefficients would take about [\d,]+ MB"):
-        gradfit.fit(two_rows(10_000_000), [0.0, 1.0])
+    monkeypatch.setattr(budget, "_cgroup_room", lambda: 5 * 10**8)
+    with pytest.raises(InputError, match=r"2,000,000 coefficients would take about [\d,]+ MB"):
+        gradfit.fit(scipy.sparse.csr_array(np.ones((2, 2_000_000))), [0.0, 1.0])

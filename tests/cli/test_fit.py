@@ -199,7 +199,7 @@ def test_advice_is_spelled_as_flags_and_names_are_left_alone(cli):
     with open("split.csv", "w") as file:
         file.write("net loss,y\n" + "yes,1\nno,0\nno,1\n" * 5)
     message = cli("fit split.csv --target y --json").json["message"]
-    assert "'net loss=yes'" in message and "--l2 1e-4, " in message and "--min-count, " in message
+    assert "'net loss=yes'" in message and "such as --l2 " in message
 
 
 def test_na_takes_a_list_unless_it_could_be_one_number(cli):

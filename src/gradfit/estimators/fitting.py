@@ -10,7 +10,7 @@ from gradfit.engine.arrays import Array
 from gradfit.engine.blocks.block import Block
 from gradfit.engine.dataset import Dataset
 from gradfit.engine.history import History
-from gradfit.engine.objective.problem import Problem, build_problem
+from gradfit.engine.objective.problem import Problem, build_problem, limited_blas
 from gradfit.engine.online import FitRecord, column_moments, record_of_fit
 from gradfit.engine.sources.threads import ordered_map, using_threads
 from gradfit.model.result import Model
@@ -56,7 +56,7 @@ def _fit(
     model, solution = model_and_solution(dataset, settings, like)
     training, record = model.training, None
     assert training is not None
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), limited_blas(dataset.source.entries + dataset.source.rows):
         model = replace(model, history=_shortened(model.history)).without_rows()
         if dataset.encoding is None:
             anchor = training.optimum if model.status == "diverged" else model.parameters

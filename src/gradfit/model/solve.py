@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from dataclasses import replace
 from typing import Any
 
@@ -12,12 +11,11 @@ from gradfit.data import term_penalties
 from gradfit.engine.arrays import Array
 from gradfit.engine.cross_validation import Tuned, is_auto, tune
 from gradfit.engine.dataset import Dataset
-from gradfit.engine.objective.problem import Problem, build_problem
+from gradfit.engine.objective.problem import Problem, build_problem, limited_blas
 from gradfit.engine.objective.used_columns import names_at
 from gradfit.engine.outcome import Outcome
 from gradfit.engine.solvers.driver import optimise
 from gradfit.engine.solvers.loss_constant import with_fitted_constant
-from gradfit.engine.sources.threads import single_threaded_blas
 from gradfit.engine.textbook.driver import follow
 from gradfit.engine.textbook.messages import CLOSE_GAP
 from gradfit.engine.textbook.reference import Solution
@@ -40,7 +38,7 @@ def model_and_solution(
 ) -> tuple[Model, Solution | None]:
     """If the default optimizer ran, also what it knew at its end: for a race or for online learning to build on."""
     # A trial step may overflow, which the optimizers see as an infinite value.
-    with np.errstate(all="ignore"), single_threaded_blas if dataset.source.is_large else contextlib.nullcontext():
+    with np.errstate(all="ignore"), limited_blas(dataset.source.entries + dataset.source.rows):
         dataset = as_rates(dataset, settings.loss)
         l1, l2, assumed = term_penalties(dataset, settings.l1, settings.l2)
         if assumed:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,9 +17,11 @@ from gradfit.engine.objective.column_statistics import FiniteCheck, column_stati
 from gradfit.engine.objective.core import Meter, Objective
 from gradfit.engine.objective.targets import Targets, resolve_targets
 from gradfit.engine.sources.budget import require_memory
+from gradfit.engine.sources.threads import single_threaded_blas
 from gradfit.errors import InputError
 
 MAX_PARAMETERS = 50_000_000
+_MOST_SERIAL_VALUES = 10_000
 _BYTES_PER_PARAMETER = 350  # a descent holds about forty vectors, half of them as its memory of steps
 
 
@@ -69,6 +72,11 @@ class Problem:
         if (scaling.scale < least).any():
             scaling = Scaling(scaling.centre, np.maximum(scaling.scale, least))
         return replace(self, objective=replace(self.objective, scaling=scaling, l1=l1, l2=l2))
+
+
+def limited_blas(values: int) -> AbstractContextManager[None]:
+    """BLAS on one thread, as its idle threads spin and slow a busy machine. Work on few values never starts them."""
+    return single_threaded_blas if values > _MOST_SERIAL_VALUES else nullcontext()
 
 
 def build_problem(dataset: Dataset, loss: str | Loss, intercept: bool, like: Problem | None = None) -> Problem:

@@ -20,6 +20,7 @@ from gradfit.engine.losses import Loss
 from gradfit.engine.objective.column_statistics import FiniteCheck, column_statistics
 from gradfit.engine.objective.core import Meter, Objective, Point
 from gradfit.engine.objective.curvature import Hessian, LossCurvature, RowCurvature
+from gradfit.engine.objective.problem import limited_blas
 from gradfit.engine.online import least_squares
 from gradfit.engine.online.known_hessian import KnownHessian
 from gradfit.engine.online.one_step import after_one_step
@@ -66,7 +67,7 @@ def learn(past: Summary, block: Block, loss: Loss, l1: Array, l2: Array) -> Summ
         block = block.take(np.flatnonzero(block.weights))
     if not block.rows:
         return past
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), limited_blas(block.entries + past.curvature.size):
         if past.is_diagonal and block.sparse is not None and not block.dense.size:
             # Only the columns that the chunk touches need the optimizer.
             touched = past.centre != 0
