@@ -22,6 +22,7 @@ _SAMPLE_BYTES = 32  # for each value: a sample is a copy, and may double when it
 _MAX_GRAM_PARAMETERS = 4096  # up to here, a Gram matrix is the second choice
 _SMALL_GRAM, _SMALL_LASSO = 256, 600  # parameters, up to which it is the first choice whatever the rows
 _MAX_CLASS_BLOCK = 1100  # columns: room for the usual embeddings, of up to 1,024
+_COMPILED_PRODUCTS = 2_000_000  # in a pass; with fewer, a fit ends before Numba has been imported
 _COSTLY_GRAM = 20  # passes
 _QUICK_GRAM = 1e8  # about a tenth of a second, and the surest way to rounding error
 _TALL = 50  # rows for each parameter, from which a sample's Gram matrix beats coordinate descent
@@ -72,9 +73,9 @@ class Costs:
         objective, l2 = self.objective, self.objective.l2
         if self.starts_with_gram or self.starts_with_row_space or self.two_levels()[0] or objective.dense_columns:
             return False
-        plain = (
-            objective.large and objective.source.in_memory and not objective.scaling.centre[~objective.free[1:]].any()
-        )
+        source, fixed = objective.source, ~objective.free[1:]
+        worth_compiling = objective.large or source.entries * self._outputs > _COMPILED_PRODUCTS
+        plain = worth_compiling and source.in_memory and not objective.scaling.centre[fixed].any()
         return plain and self._sparse and 0 < l2.min() == l2.max()
 
     @cached_property

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg.blas import strsv
 from scipy.linalg.lapack import spotrf
+from threadpoolctl import threadpool_limits
 
 from gradfit.engine.arrays import Array
 from gradfit.engine.blocks.tile import Tile
@@ -33,7 +34,8 @@ class ClassBlocks(Diagonal):
         [self._free] = objective.free.nonzero()
         spread = np.linspace(0, source.rows - 1, min(source.rows, max(2000, _SHARED_ROWS * len(self._free))))
         self._shared: Array = earlier._shared if earlier else self._gram(spread.astype(np.intp), 1 / len(spread))
-        self._blocks = list(ordered_map(self._factored, range(objective.loss.outputs)))
+        with threadpool_limits(1, "blas"):  # SciPy has a BLAS of its own, which may only just have been loaded
+            self._blocks = list(ordered_map(self._factored, range(objective.loss.outputs)))
 
     def solve(self, gradient: Array) -> Array:
         # A shift common to the classes has only the penalty's curvature, so it is solved for apart.

@@ -25,9 +25,10 @@ from gradfit.engine.solvers.state import Seed, State, Step, StepMethod, allowed_
 _INTERCEPT = 0.3  # its column's square, as a share of a row's mean square. Less would slow it, and more the rest
 _MAX_COUPLING = 60  # l2·n times a row's curvature and square. The number of epochs grows with it
 _TRIAL, _SLOWEST = 8, 0.8  # over this many epochs, each must cut the residual to this share, or L-BFGS is better
+_MAX_REPEATS = 6  # more would outrun the rows that are left out
 _AHEAD = 4  # rows; their entries are fetched while the present one is used
 _LANES = 8  # the classes are padded to whole vectors
-_MARGIN, _RETRY = 1.0, 0.2  # the residual that is aimed for: of the excess allowed, and of one that was too much
+_RETRY = 0.2  # of a residual that proved too much, which is the next aim
 
 
 class DualDescent(StepMethod):
@@ -62,19 +63,14 @@ class DualDescent(StepMethod):
     def _after_epochs(self, aim: float) -> State | None:
         objective, loss = self.objective, self.objective.loss
         while True:
-            order = self._rng.permutation(len(self._slopes))
-            arguments = *self._matrix, *self._rows, order, self._squares, self._rate, self._intercept_square
-            state = self._coef, self._intercept, self._slopes
-            if loss.outputs == 1:
-                value, residual = _epoch(formula(loss.formula), loss.constant, *arguments, *state)
-            else:
-                value, residual = _multiclass_epoch(
-                    *arguments, *state, np.zeros((3, self._coef.shape[1]), np.float32), np.empty((3, loss.outputs))
-                )
-            objective.meter.passes += 1
-            self._intercept -= self._rate * self._intercept_square * self._weighted_slopes()
+            value, residual = self._epoch(self._rng.permutation(len(self._slopes)))
+            if loss.goes_flat and self._residuals:
+                # Most rows are beyond the margin and have no slope, so the others are visited several times as often.
+                [support] = self._slopes[:, 0].nonzero()
+                for _ in range(min(_MAX_REPEATS, len(self._slopes) // (1 + 2 * len(support)))):
+                    self._epoch(self._rng.permutation(support))
             self._residuals.append(residual / objective.total_weight)
-            goal = _MARGIN * allowed_excess(self.tol, value / objective.total_weight, 0.0)
+            goal = allowed_excess(self.tol, value / objective.total_weight, 0.0)
             if (self._expected() <= goal and self._residuals[-1] <= aim) or self._is_slow():
                 break
         if not np.isfinite(residual):
@@ -86,9 +82,19 @@ class DualDescent(StepMethod):
     def _dual(self, point: Point) -> dual_point.DualPoint:
         return dual_point.after_step(self.objective, point, curvature_at(self.objective, point.theta), np.zeros(1))
 
-    def _weighted_slopes(self) -> Array:
-        weights = self._rows[1]
-        return weights @ self._slopes if len(weights) else self._slopes.sum(axis=0)
+    def _epoch(self, order: Array) -> tuple[float, float]:
+        loss, weights = self.objective.loss, self._rows[1]
+        arguments = *self._matrix, *self._rows, order, self._squares, self._rate, self._intercept_square
+        state = self._coef, self._intercept, self._slopes
+        if loss.outputs == 1:
+            sums = _epoch(formula(loss.formula), loss.constant, *arguments, *state)
+        else:
+            scratch = np.zeros((2, self._coef.shape[1]), np.float32), np.empty((3, loss.outputs))
+            sums = _multiclass_epoch(*arguments, *state, *scratch)
+        self.objective.meter.passes += len(order) / len(self._slopes)
+        total = weights @ self._slopes if len(weights) else self._slopes.sum(axis=0)
+        self._intercept -= self._rate * self._intercept_square * total
+        return sums
 
     def _expected(self) -> float:
         """The residual was summed on the way, so the epoch's end is about half an epoch better."""
