@@ -9,6 +9,8 @@ import numpy as np
 
 from gradfit.engine.arrays import Array
 
+STRICT_NOISE = 1e-3  # of the usual allowance for rounding error, which is that generous
+_NEGLIGIBLE = 3e-9  # of the objective, and so under the default tolerance
 _ROUNDING = 1e-15  # what scaling a slope onto the constraint can leave outside it
 
 
@@ -37,12 +39,16 @@ class Ridge:
         ``dual_gradient`` is Xᵀm for the dual point m. An error of up to ``noise`` in each entry is rounding.
         The gap is huge if an unpenalised entry is not 0. ``value`` is the objective's.
         """
-        return self._ridge_gap(np.maximum(abs(dual_gradient + self.l2 * theta) - noise, 0.0)), 1.0
+        residual = abs(dual_gradient + self.l2 * theta) - self._forgiven(theta, noise, value, self.l2)
+        return self._ridge_gap(np.maximum(residual, 0.0)), 1.0
 
-    def gap_bound(self, theta: Array, dual_gradient: Array, noise: Array, value: float) -> float:
-        """The same, with the most that the factor can add to the rows' part. That follows from their convexity."""
-        gap, scale = self.conjugate_gap(theta, dual_gradient, noise, value)
-        return gap + (1 - scale) * value
+    def _forgiven(self, theta: Array, noise: Array, value: float, strengths: Array) -> Array:
+        """A slope as small as the noise can still save much of the penalty, along a direction as long as that between
+        two timestamps. So unless the whole penalty is negligible, a penalised entry is forgiven only its last digit.
+        """
+        if not noise.any() or self(theta) <= _NEGLIGIBLE * value:
+            return noise
+        return np.where(strengths > 0, STRICT_NOISE * noise, noise)
 
     def _ridge_gap(self, residual: Array) -> float:
         return 0.5 * float(((residual * residual) @ (1 / (self.l2 + 1e-300))).sum())
@@ -66,6 +72,7 @@ class ElasticNet(Ridge):
 
     def conjugate_gap(self, theta: Array, dual_gradient: Array, noise: Array, value: float) -> tuple[float, float]:
         """A dual point that breaks the L1 constraint is scaled into it, unless the L2 term can pay for less."""
+        noise = self._forgiven(theta, noise, value, self.l1 + self.l2)
         dual_gradient = dual_gradient - self.least_subgradient(theta, dual_gradient + self.l2 * theta).clip(
             -noise, noise
         )

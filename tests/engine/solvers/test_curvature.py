@@ -64,8 +64,8 @@ def test_a_penalty_agrees_with_numerical_minimisation(l1, l2, theta, slope):
 
 def test_an_unpenalised_coefficient_with_a_slope_gives_no_bound():
     none, zero = penalty_of(np.zeros(1), np.zeros(1)), np.zeros((1, 1))
-    assert none.gap_bound(zero, zero + 1e-9, np.array([1e-12]), 1.0) > 1e100
-    assert none.gap_bound(zero, zero + 1e-13, np.array([1e-12]), 1.0) == 0
+    assert none.conjugate_gap(zero, zero + 1e-9, np.array([1e-12]), 1.0)[0] > 1e100
+    assert none.conjugate_gap(zero, zero + 1e-13, np.array([1e-12]), 1.0)[0] == 0
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -146,7 +146,7 @@ def test_class_blocks_undo_correlated_columns(objective_of):
 
 def test_a_negligible_penalty_doesnt_make_a_repeated_column_a_direction(objective_of):
     x = np.random.default_rng(0).normal(size=50)
-    for l2, dropped in ((1e-24, [2]), (1e-14, [])):
+    for l2, dropped in ((1e-26, [2]), (1e-14, [])):
         objective = objective_of(np.column_stack([x, x]), x, "squared", l2=l2)
         assert CholeskyFactor(Hessian(objective, UnitCurvature(1)), objective.free).dropped.tolist() == dropped
 

@@ -61,7 +61,8 @@ class Block:
         """A copy of the rows with these indices."""
         sparse = None if self.sparse is None else self.sparse[rows]
         rows = namespace(self.dense).asarray(rows)
-        return self._rebuilt(lambda part: part[rows], sparse, 0)
+        # take is quicker on short rows, but would first copy the whole of an array in any other layout.
+        return self._rebuilt(lambda part: part.take(rows, axis=0) if part.flags.c_contiguous else part[rows], sparse, 0)
 
     def on_host(self) -> Block:
         return self if isinstance(self.dense, np.ndarray) else self._rebuilt(to_host, self.sparse, self.first)

@@ -12,7 +12,7 @@ from gradfit.errors import InputError
 _WEAK = 1e-10  # a Gram matrix has few digits left for a curvature this far under its diagonal
 _RANK_CUT = 2e-14  # of the columns' spread
 _PRINTED = 5e-15  # of their values, which R and Excel write with 15 digits
-_LEAST_PENALTY = 1e-20  # of the diagonal. With only this to curve it, a gradient's rounding error would drive the step
+_LEAST_PENALTY = 1e-24  # of the diagonal. With only this to curve it, a gradient's rounding error would drive the step
 _NOISE_MARGIN = 100  # the noise is only typical, and rows without curvature add to it
 _ROUNDS = 5  # each round sees ten more orders of magnitude
 
@@ -75,9 +75,9 @@ class CholeskyFactor:
         """The largest slope along each of ``null`` that rounding can explain, where the objective has this value."""
         return _NOISE_MARGIN * np.sqrt(abs(value) * (self.null**2 @ self.noise))
 
-    def misses(self, gradient: Array, value: float) -> bool:
-        """Whether the gradient has a slope along a direction that has no curvature here."""
-        return bool(len(self.null)) and bool((abs(self.null @ gradient.ravel()) > self.null_noise(value)).any())
+    def misses(self, gradient: Array, value: float, share: float = 1.0) -> bool:
+        """Whether the gradient has more than this share of the noise along a direction without curvature here."""
+        return bool(len(self.null)) and bool((abs(self.null @ gradient.ravel()) > share * self.null_noise(value)).any())
 
     def probes(self, count: int, rng: np.random.Generator | int) -> Array:
         """Directions along which a row's squared moves, times its curvature, sum to about its leverage."""

@@ -103,7 +103,7 @@ class Objective:
     def evaluate(self, theta: Array) -> Point:
         """One pass. An overflow gives a value of infinity."""
         if self.large:
-            value, gradient = self._reduce(_evaluate_large, self.scaling, self.loss, theta, False)
+            value, gradient = self._reduce(_evaluate_large, self.scaling, self.loss, theta)
         else:
             value, gradient = self.over_tiles(_evaluate, self.loss, theta, vectors=len(theta))
         if not math.isfinite(value + gradient.sum()):
@@ -115,10 +115,8 @@ class Objective:
     def value_of_intercept(self, theta: Array) -> float:
         """The value where every coefficient is 0, without reading X."""
         known, key = self._intercept_values, theta[:, 0].tobytes()
-        if key not in known and self.large:
-            known[key] = self.source.reduce(_evaluate_large, self.scaling, self.loss, theta, True)[0]
-        elif key not in known:
-            known[key] = self.source.reduce(_intercept_value, self.loss, theta, False)
+        if key not in known:
+            known[key] = self.source.reduce(_intercept_value, self.scaling, self.loss, theta, self.large)
         return float(known[key] / self.total_weight)
 
     @cached_property
@@ -190,7 +188,18 @@ def _values(tile: Tile, loss: Loss, thetas: Array) -> Array:
     return to_host(values @ tile.weighted(tile.dense[:, 0]))
 
 
-def _intercept_value(block: Block, loss: Loss, theta: Array, large: bool) -> float:
+def _intercept_value(block: Block, scaling: Scaling, loss: Loss, theta: Array, large: bool) -> float:
+    if loss.classifies and block.offset is None:  # every row of a class then has the same loss
+        y, weights = block.y, block.weights
+        if loss.outputs > 1:
+            totals = to_host(np.bincount(y.astype(np.intp), weights, loss.outputs))
+        else:
+            whole, events = (block.rows, y.sum()) if weights is None else (weights.sum(), weights @ y)
+            totals = np.array([float(whole - events), float(events)])
+        return float(loss.terms(theta[:, :1] * np.ones(len(totals)), np.arange(len(totals), dtype=float))[0] @ totals)
+    if large and loss.outputs == 1 and (kernels := kernels_for(block.dense)):
+        arguments = loss.formula, loss.constant, scaling.centre, theta[0, 0], theta[0, 1:]
+        return kernels.fused_pass(block, *arguments, flat=True)[0]
     bare = Block(block.dense[:, :0], None, block.y, block.weights, block.offset)
     return sum(
         float(tile.weighted(tile.terms(loss, tile.scores(theta[:, :1]))[0]).sum())
@@ -201,19 +210,17 @@ def _intercept_value(block: Block, loss: Loss, theta: Array, large: bool) -> flo
 def _weighted_product(block: Block, scaling: Scaling, weights: Array, direction: Array) -> Array:
     # It is the gradient of a weighted least-squares fit to zeros.
     rows = Block(block.dense, block.sparse, np.zeros(block.rows), weights[block.first :][: block.rows])
-    return _evaluate_large(rows, scaling, Squared(), direction, False)[1]
+    return _evaluate_large(rows, scaling, Squared(), direction)[1]
 
 
-def _evaluate_large(block: Block, scaling: Scaling, loss: Loss, theta: Array, flat: bool) -> tuple[float, Array]:
+def _evaluate_large(block: Block, scaling: Scaling, loss: Loss, theta: Array) -> tuple[float, Array]:
     kernels = kernels_for(block.dense)
     if loss.outputs > 1 or not kernels:
-        if flat:
-            return _intercept_value(block, loss, theta, True), np.zeros(0)
         # Several scores a row make a matrix product, which BLAS does best on tiles that stay in the cache.
         return _over_tiles(block, scaling, True, (loss.outputs, theta.size), _evaluate, (loss, theta))
 
     coef = theta[0, 1:] * scaling.inverse_scale
     value, slope, gradient = kernels.fused_pass(
-        block, loss.formula, loss.constant, scaling.centre, theta[0, 0], coef, flat
+        block, loss.formula, loss.constant, scaling.centre, theta[0, 0], coef, flat=False
     )
     return value, np.concatenate([[slope], gradient * scaling.inverse_scale])[None]

@@ -6,6 +6,7 @@ stands for diag(h) − hhᵀ / Σh, since moving all of a row's scores together 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -57,6 +58,8 @@ class LossCurvature:
         return tile.weighted(h)
 
     def floored(self, value: Array, slope: Array, curvature: Array) -> Array:
+        if len(slope) > 1 and math.exp(-float(value.max())) > self.damping:
+            return curvature  # no row's own class has a probability under the floor
         return np.maximum(curvature, self.damping * slope * (slope / np.where(value > 0, 2 * value, np.inf)))
 
 

@@ -16,13 +16,14 @@ from gradfit.engine.solvers.curvature.row_space import has_few_rows
 FAIR_TRIAL = 30  # passes that a cheap method gets, beyond the cost of what would replace it
 
 _FLOPS_PER_UNIT = 12  # multiply-adds that BLAS does in that time
-_DRAW = 25  # choosing a row for a sample
+_DRAW = 60  # choosing a row for a sample
 _CALL = 100_000  # Python's overhead for any pass
 _SAMPLE_BYTES = 32  # for each value: a sample is a copy, and may double when it is drawn by importance
 _MAX_GRAM_PARAMETERS = 4096  # up to here, a Gram matrix is the second choice
 _SMALL_GRAM, _SMALL_LASSO = 256, 600  # parameters, up to which it is the first choice whatever the rows
 _MAX_CLASS_BLOCK = 1100  # columns: room for the usual embeddings, of up to 1,024
 _COMPILED_PRODUCTS = 2_000_000  # in a pass; with fewer, a fit ends before Numba has been imported
+_POLISHING = 1e-12  # a tolerance under this is for the last digits, which come after the bound
 _COSTLY_GRAM = 20  # passes
 _QUICK_GRAM = 1e8  # about a tenth of a second, and the surest way to rounding error
 _TALL = 50  # rows for each parameter, from which a sample's Gram matrix beats coordinate descent
@@ -59,7 +60,7 @@ class Costs:
             tall = not self._sparse and self._rows > _TALL * self._parameters
             return self._parameters <= _SMALL_LASSO and (tall or not objective.large)
         # A penalty gives a cheap method a duality gap, so a costly Gram matrix can wait.
-        quick = self.tol <= 1e-12 and self._gram(self.sample_size) <= _QUICK_GRAM
+        quick = self.tol <= _POLISHING and self._gram(self.sample_size) <= _QUICK_GRAM
         return quick or not self.gram_is_costly or bool(objective.unpenalised[1:].any())
 
     @property
@@ -132,7 +133,7 @@ class Costs:
         size = min(rows / 7, max(self.objective.source.spare_bytes / (_SAMPLE_BYTES * self._per_row), 8 * dimension))
         while size >= max(2.5 * dimension, 2000):
             # Each pass cuts the excess by about the ratio of rows to columns. A bound is rows / size times the excess.
-            cut = (2 * rows / size if self.proving else 8) / self.tol
+            cut = (2 * rows / size if self.proving and self.tol > _POLISHING else 8) / self.tol
             passes = math.ceil(math.log(cut) / math.log(size / dimension))
             cost = passes * self._pass + builds * self._gram(size) + 10 * self._one_pass(size) + _DRAW * size
             best = min(best, (cost, int(size)))

@@ -14,12 +14,13 @@ import numpy as np
 from gradfit.engine.arrays import Array
 from gradfit.engine.blocks.tile import Tile
 from gradfit.engine.objective import Objective, Point
-from gradfit.engine.objective.curvature import LossCurvature, RowCurvature, relative_moves
+from gradfit.engine.objective.curvature import LEAST_DAMPING, LossCurvature, RowCurvature, relative_moves
 from gradfit.engine.solvers.curvature.dual_point import DualPoint
 from gradfit.engine.solvers.state import Step
 
 KEPT_CURVATURE = 0.6  # what an exponential tail keeps after a move of ½. Newton's step along one is a move of 1
 _SATURATED = 1e-9  # a row with less curvature than this is fitted so well that it may be running off
+_SHORT_MOVE = 0.01  # a smooth loss's curvature changes by about this share along it, so no conjugate is needed
 _SAFETY = 2.0  # rows are left out if this many times their change is too much, so that a second try succeeds
 
 
@@ -56,20 +57,22 @@ def _row_gaps(
     tile: Tile, at: LossCurvature, curvature: RowCurvature, direction: Array, scale: float, interior: bool
 ) -> tuple[float, int, int]:
     """The rows' weighted gaps, and the numbers of rows that are blocked and that are saturated."""
-    z, h = at.scores(tile), curvature.at(tile)
-    change, gaps = _changes(tile, at, z, h, direction, interior)
+    h, loss = curvature.at(tile), at.loss
+    saturated = int((h < _SATURATED * tile.weighted(tile.dense[:, 0])).any(axis=0).sum()) if interior else 0
+    moves = relative_moves(h, tile.dot(direction))
+    smooth = at.damping == LEAST_DAMPING and not (loss.goes_flat or loss.has_linear_tails)
+    if scale == 1 and smooth and max(moves.max(), -moves.min()) < _SHORT_MOVE:
+        return 0.5 * (1 + _SHORT_MOVE) * float((h * moves * moves).sum()), 0, saturated
+    z = at.scores(tile)
+    change, gaps = _changes(tile, at, z, h, moves, interior)
     blocked = int((~np.isfinite(gaps)).sum())
     if scale < 1:
-        gaps = at.loss.conjugate_gap(z, tile.y, scale * change - (1 - scale) * tile.terms(at.loss, z)[1])
-    saturated = int((h < _SATURATED * tile.weighted(tile.dense[:, 0])).any(axis=0).sum()) if interior else 0
+        gaps = loss.conjugate_gap(z, tile.y, scale * change - (1 - scale) * tile.terms(loss, z)[1])
     return float(tile.weighted(gaps).sum()), blocked, saturated
 
 
-def _changes(
-    tile: Tile, at: LossCurvature, z: Array, h: Array, direction: Array, interior: bool
-) -> tuple[Array, Array]:
+def _changes(tile: Tile, at: LossCurvature, z: Array, h: Array, moves: Array, interior: bool) -> tuple[Array, Array]:
     """Each row's change in slope, and its gap. One that can't supply the change is blocked: its gap is infinite."""
-    moves = relative_moves(h, tile.dot(direction))
     change = h * moves if tile.weights is None else h * moves / (tile.weights + (tile.weights == 0))
     gaps = at.loss.conjugate_gap(z, tile.y, change)
     if interior:
@@ -92,5 +95,6 @@ class _Unblocked:
 
     def at(self, tile: Tile) -> Array:
         h = self.curvature.at(tile)
-        gaps = _changes(tile, self.curvature, self.curvature.scores(tile), h, self.direction, self.interior)[1]
+        moves = relative_moves(h, tile.dot(self.direction))
+        gaps = _changes(tile, self.curvature, self.curvature.scores(tile), h, moves, self.interior)[1]
         return h * np.isfinite(gaps)

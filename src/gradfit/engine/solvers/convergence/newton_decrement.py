@@ -17,6 +17,7 @@ from gradfit.engine.blocks.tile import Tile
 from gradfit.engine.objective import Objective, Point
 from gradfit.engine.objective.cholesky import CholeskyFactor
 from gradfit.engine.objective.curvature import LossCurvature, relative_moves
+from gradfit.engine.penalties import STRICT_NOISE
 from gradfit.engine.solvers.convergence.duality_gap import KEPT_CURVATURE, Bound
 from gradfit.engine.solvers.curvature.active_set import proximal_newton_step
 from gradfit.engine.solvers.curvature.sampling import leverage
@@ -31,8 +32,9 @@ _LEAST_MOVE = 1e-10  # of a score's size; a row that crosses a kink by less has 
 def newton_decrement(objective: Objective, point: Point, gram: Gram) -> Bound:
     """The Hessian may have been measured at an earlier point."""
     sample, factor = gram.sample, gram.factor
-    step = _newton_step(objective, point, factor)
-    if sample.is_partial and factor.misses(point.gradient, point.value):
+    step, solved = _newton_step(objective, point, factor)
+    smooth = objective.penalty.is_smooth
+    if (sample.is_partial or not smooth) and factor.misses(solved, point.value, 1.0 if smooth else STRICT_NOISE):
         return Bound(math.inf, step)
     if objective.loss.quadratic and not sample.is_partial:
         return Bound(step.gain, step)
@@ -47,13 +49,14 @@ def newton_decrement(objective: Objective, point: Point, gram: Gram) -> Bound:
     return Bound(max(excess, step.gain), step)
 
 
-def _newton_step(objective: Objective, point: Point, factor: CholeskyFactor) -> Step:
+def _newton_step(objective: Objective, point: Point, factor: CholeskyFactor) -> tuple[Step, Array]:
+    """With the gradient that the factor solved for, which must lie within the directions that it has."""
     if objective.penalty.is_smooth:
-        return Step.downhill(point.gradient, factor.solve(point.gradient))
+        return Step.downhill(point.gradient, factor.solve(point.gradient)), point.gradient
     # The active-set method can't see directions of tiny curvature. The factor can, so it does what was left undone.
     direction, slope, gain, left = proximal_newton_step(objective, point, factor.matrix, len(factor.basis))
     rest = Step.downhill(left, factor.solve(left))
-    return Step(direction + rest.direction, slope + rest.slope, gain + rest.gain)
+    return Step(direction + rest.direction, slope + rest.slope, gain + rest.gain), left
 
 
 def _try_step(

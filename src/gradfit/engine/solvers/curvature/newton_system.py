@@ -12,10 +12,11 @@ from gradfit.engine.solvers.curvature.conjugate_gradients import Iterate, Move, 
 from gradfit.engine.solvers.curvature.diagonal import Diagonal
 from gradfit.engine.solvers.curvature.exact_block import ExactBlock
 from gradfit.engine.solvers.curvature.partition import exact_partition
-from gradfit.engine.solvers.curvature.row_space import LEAST_RIDGE, RowSpace, has_few_rows
+from gradfit.engine.solvers.curvature.row_space import RowSpace, has_few_rows
 
 _MAX_ITERATIONS = 4000  # a chain of levels needs one for each link
 _HEAD, _ROW_SPACE_HEAD = 512, 16  # parameters that are solved for exactly when they can't all be
+_NEGLIGIBLE = 1e-9  # a penalty's strength, as a share of its column's curvature
 _RESOLVED = 1e-10  # of the squared Newton decrement. Past it, rounding error can grow along aliased directions
 
 
@@ -31,7 +32,7 @@ class NewtonSystem:
         self.diagonal = self._preconditioner.diagonal.reshape(objective.shape)
         by_rows = has_few_rows(objective, objective.shape[1] - len(levels))
         # Where the all but unpenalised columns span the rows, an exact solve would give a few of them huge values.
-        loose = objective.free & (hessian.penalty_curvature < LEAST_RIDGE * self.diagonal)
+        loose = objective.free & (objective.ridge + objective.lasso < _NEGLIGIBLE * self.diagonal)
         spanned = np.count_nonzero(loose) > objective.source.rows
         head = _HEAD if not by_rows else 0 if spanned else _ROW_SPACE_HEAD
         partition = exact_partition(objective, levels, self.diagonal, head)

@@ -128,7 +128,8 @@ class GramNewton(LineSearchMethod):
         return self.sample.is_partial or not self.is_fresh(point)
 
     def refresh(self, point: Point) -> bool:
-        if self.sample.is_partial and self.factor.misses(point.gradient, point.value):
+        subgradient = self.objective.penalty.least_subgradient(point.theta, point.gradient)
+        if self.sample.is_partial and self.factor.misses(subgradient, point.value):
             return self.resample(point.theta)
         self._refutations += 1
         # A step or two more may meet the bound, and cost far less than a large Gram matrix.

@@ -24,6 +24,7 @@ _UNIFORM_TRIAL = 15  # steps after which a uniform sample is suspected of lackin
 _SETTLING, _FORESIGHT = 2, 6  # the steps from which the pace is measured, and after which it is trusted
 _GRAM_STEPS = 15  # that a Gram matrix would still need
 _LEAST_WAIT, _WAIT_SHARE = 3, 0.2  # steps before class blocks are measured again, and a share of their cost in passes
+_OWN_SHARE = 8  # rows for each parameter. With more, the few that a class block takes hold little of its curvature
 _MAX_REFUTATIONS = 3
 
 
@@ -39,6 +40,8 @@ class PreconditionedLbfgs(LineSearchMethod):
         self._alone, (self._head, self._head_rows) = alone, (0, 0) if alone else costs.two_levels()
         self._head_sample = uniform_sample(self.objective, self._head_rows, self._rng) if self._head else None
         self._by_class = not alone and costs.class_blocks_in_passes < np.inf
+        outputs, width = self.objective.shape
+        self._by_own_rows = self._by_class and self.objective.source.rows < _OWN_SHARE * outputs * width
         self._earlier: Diagonal | None = None
         self._measured_at = self._refutations = 0
         self._early_gain = math.inf
@@ -55,7 +58,8 @@ class PreconditionedLbfgs(LineSearchMethod):
         if self._by_class:
             from gradfit.engine.solvers.curvature.class_blocks import ClassBlocks  # it imports SciPy's linear algebra
 
-            self.curvature = curvature_at(self.objective, theta, self.damping)
+            stored = curvature_at(self.objective, theta, self.damping) if self._by_own_rows else None
+            self.curvature = stored or LossCurvature(self.objective.loss, theta, self.damping)
             earlier = self._earlier if isinstance(self._earlier, ClassBlocks) else None
             self._earlier = self._preconditioner = ClassBlocks(Hessian(self.objective, self.curvature), earlier)
             return
@@ -104,7 +108,7 @@ class PreconditionedLbfgs(LineSearchMethod):
 
     def _is_due(self) -> bool:
         """Each measurement lasts several times as long as the last. On many rows, a plain diagonal waits longer."""
-        if self._by_class:
+        if self._by_own_rows:
             return self.steps >= 2 * self._measured_at + _LEAST_WAIT + _WAIT_SHARE * self._costs.class_blocks_in_passes
         worthwhile = self._head or self.steps > FAIR_TRIAL or not self.objective.large
         return bool(worthwhile) and self.steps >= 4 * (self._measured_at + 1)

@@ -31,6 +31,7 @@ class NewtonCG(LineSearchMethod):
     def __init__(self, objective: Objective, tol: float, levels: Array) -> None:
         super().__init__(objective, tol)
         self._levels, self._first_pass = levels, objective.meter.passes
+        self._scaling_power = 2
         self._system: System | None = None
 
     def measure(self, theta: Array) -> None:
@@ -46,6 +47,15 @@ class NewtonCG(LineSearchMethod):
             self.measure(point.theta)
         return self._newton_state(point)
 
+    def refresh(self, point: Point) -> bool:
+        self._scaling_power = 1
+        return super().refresh(point)
+
+    def _penalty_gap(self, theta: Array, dual_gradient: Array, noise: Array, value: float) -> float:
+        """With what scaling the dual point costs the rows. That is usually of second order, and at worst of first."""
+        gap, scale = self.objective.penalty.conjugate_gap(theta, dual_gradient, noise, value)
+        return gap + (1 - scale) ** self._scaling_power * value
+
     def _newton_state(self, point: Point) -> State:
         self._system = self._system or newton_system(Hessian(self.objective, self.curvature), self._levels)
         return self._solved(self._system, point, point.gradient, None if self.objective.loss.quadratic else 0.0)
@@ -58,7 +68,8 @@ class NewtonCG(LineSearchMethod):
         objective, theta, curvature = self.objective, point.theta, system.hessian.penalty_curvature
         rounding = objective.rounding(theta, system.diagonal)
         goal = _GAP_SHARE * allowed_excess(self.tol, point.value, rounding)
-        noise = system.block.noise(gradient_noise(system.diagonal, point.value), point.value)
+        least_noise = system.block.noise(gradient_noise(system.diagonal, point.value), point.value)
+        unresolved = np.sqrt(system.diagonal) * ~system.block.resolved
         of_penalty, earlier = gradient - point.gradient + objective.ridge * theta, 0.0
         for count, (found, residual, size) in enumerate(system.iterates(gradient)):
             gain = 0.5 * float(np.vdot(gradient, found))
@@ -66,8 +77,9 @@ class NewtonCG(LineSearchMethod):
                 goal + earlier
             ):
                 break  # it has run off along an aliased direction, where the scores would lose their digits
+            noise = least_noise + unresolved * objective.rounding(found, system.diagonal) ** 0.5  # that of H·found
             solution, dual_gradient = found, residual - of_penalty + curvature * found
-            if objective.penalty.gap_bound(theta - solution, dual_gradient, noise, point.value) <= goal:
+            if self._penalty_gap(theta - solution, dual_gradient, noise, point.value) <= goal:
                 break
             if floor is not None and gain + floor > goal:
                 forcing = min(_LOOSEST_FORCING, max(_TIGHTEST_FORCING, gain / (point.value + 1e-300)))
@@ -75,5 +87,5 @@ class NewtonCG(LineSearchMethod):
                     break
             earlier = gain
         step, dual = Step.downhill(gradient, solution), DualPoint(system.block, -solution, dual_gradient, noise)
-        excess = step.gain + objective.penalty.gap_bound(theta, dual_gradient, noise, point.value)
+        excess = step.gain + self._penalty_gap(theta, dual_gradient, noise, point.value)
         return State(point, step, min(excess, point.value), rounding, lambda: dual, self.is_slow(step.gain))
