@@ -101,7 +101,7 @@ def test_it_runs_with_no_writable_cache_folder(tmp_path):
     # Root can write anywhere, so the probe that Numba makes of each folder is refused instead.
     refuse = "import tempfile\ndef refused(*a, **k): raise PermissionError\ntempfile.TemporaryFile = refused"
     assert "slope 2.0" in start(tmp_path, refuse).communicate()[0]
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert not list(tmp_path.rglob("*.nbc"))
 
 
 def test_a_small_fit_imports_numpy_alone():

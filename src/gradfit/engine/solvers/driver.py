@@ -95,7 +95,19 @@ def optimise(
     result = Result(point, decision.converged, decision.excess, state.rounding, null_value, factor)
     gap, value = relative_gap(decision.excess, result, tol), point.value + problem.targets.saturated
     message = status.converged_message(gap)
-    outcome = Outcome(raw, value, gap, "converged", message, history, raw, value, aliased=names, point=state.point)
+    outcome = Outcome(
+        raw,
+        value,
+        gap,
+        "converged",
+        message,
+        history,
+        raw,
+        value,
+        aliased=names,
+        point=state.point,
+        step=state.step.direction,
+    )
     if decision.separation:
         direction = decision.separation.direction
         escaping = status.escaping_columns(problem, direction)

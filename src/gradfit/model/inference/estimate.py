@@ -202,8 +202,7 @@ def _after_last_step(model: Model, training: Training) -> Array | None:
     outcome, large = training.outcome, training.problem.objective.large
     if not (large and model.status == "converged" and not model.optimizer and model.known_gap <= _CLOSE):
         return None
-    step = getattr(outcome, "step", None)
-    return None if outcome.point is None or step is None else outcome.point.theta + step
+    return None if outcome.point is None or outcome.step is None else outcome.point.theta + outcome.step
 
 
 def _classical(objective: Objective, gradients: Gradients, sample: _Sample, asked: float | str | None) -> _Middle:
