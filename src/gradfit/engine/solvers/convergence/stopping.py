@@ -80,8 +80,8 @@ class Proof(StoppingTest):
         # No loss is under its saturated value, so the value itself bounds the excess.
         excess = min(bound.excess, point.value)
         if objective.may_lack_optimum and (bound.is_suspect or last):
-            settled = bound.step.gain <= max(_NEAR_LIMIT * self.null_value, state.rounding) or excess <= goal
-            if (settled or last) and (separation := find_separation(objective, evidence, point.theta, bound.step)):
+            at_limit = bound.step.gain <= max(_NEAR_LIMIT * self.null_value, state.rounding) or excess <= goal
+            if (at_limit or last) and (separation := find_separation(objective, evidence, point.theta, bound.step)):
                 return Decision(bound.step.gain, separation=separation)
             excess = bound.excess
         return Decision(excess, excess <= goal, refuted=excess > max(goal, _MISJUDGED * state.excess))

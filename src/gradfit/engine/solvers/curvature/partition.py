@@ -37,7 +37,7 @@ def exact_partition(objective: Objective, levels: Array, diagonal: Array, head: 
     outputs, spare = objective.loss.outputs, max(objective.source.spare_bytes, 1 << 22)
     others = np.setdiff1d(np.flatnonzero(objective.free[1:]), levels, assume_unique=True)
     dense = int(np.count_nonzero(others < objective.dense_columns))
-    if len(levels) * outputs**2 * (1 + min(dense, head)) * _BYTES_PER_ENTRY > 4 * spare:
+    if len(levels) * outputs**2 * (1 + min(dense, head)) * _BYTES_PER_ENTRY > spare:
         others, levels = np.union1d(others, levels), levels[:0]
     room = int(min(EXACT_PARAMETERS, (spare / _BYTES_PER_ENTRY) ** 0.5)) // outputs
     if len(others) <= room:

@@ -109,7 +109,7 @@ class QuadraticModel:
     def _gram_work(self, entries: int) -> float:
         """About what the Gram matrix costs. It is infinite if there may be no room for it."""
         size, pairs = len(self._l1), entries**2 / self._h.shape[1]
-        if min(size**2 / 2, pairs) * _GRAM_BYTES > 4 * self._spare_bytes:
+        if min(size**2, pairs) / 2 * _GRAM_BYTES > self._spare_bytes:
             return np.inf
         return pairs / (_BLAS_SPEED if self._is_dense(entries) else 1) + size**2 + 4 * entries
 

@@ -18,7 +18,7 @@ from gradfit.engine.sources.column_store import ColumnStore, rows_without_column
 
 _FIRST_COEFFICIENTS = 200  # that may enter at once, or else as many as are nonzero already
 _WHILE_GROWING = 0.05  # the forcing while violators are left out
-_SETTLED = 1e-3  # of the value. After a step that gains less, the curvature has hardly changed
+_SMALL_GAIN = 1e-3  # of the value. After a step that gains less, the curvature has hardly changed
 _LOOSEST_FORCING = 0.01  # the last sweep's gain, as a share of the first's. It shrinks with the gain
 _GAP_SHARE = 0.5  # of the excess that is allowed, for scaling the dual point into the L1 constraint
 _FIRST_DAMPING = 0.05  # whole steps from a poor start overshoot on rare columns, whose rows have little curvature
@@ -112,10 +112,10 @@ class CoordinateDescent(LineSearchMethod):
     def _is_reusable(self, model: QuadraticModel, point: Point) -> bool:
         """Whether it has a Gram matrix whose curvature still holds, and lacks no coefficient that wants to move."""
         objective = self.objective
-        settled = objective.loss.quadratic or (
-            self._last_gain <= _SETTLED * point.value and self._whole_step and not self._slowed
+        unchanged = objective.loss.quadratic or (
+            self._last_gain <= _SMALL_GAIN * point.value and self._whole_step and not self._slowed
         )
-        if model.gram is None or not (settled and objective.source.in_memory):
+        if model.gram is None or not (unchanged and objective.source.in_memory):
             return False
         outside = abs(point.gradient) > objective.lasso
         outside[model.members] = False

@@ -21,7 +21,7 @@ from gradfit.engine.solvers.state import Seed, State, Step
 
 _NEGLIGIBLE = 1e-9  # of a column's curvature. With a weaker penalty, only an exact solve makes the duality gap small
 _UNIFORM_TRIAL = 15  # steps after which a uniform sample is suspected of lacking the rare columns' rows
-_SETTLING, _FORESIGHT = 2, 6  # the steps from which the pace is measured, and after which it is trusted
+_FIRST_STEPS, _FORESIGHT = 2, 6  # the steps from which the pace is measured, and after which it is trusted
 _GRAM_STEPS = 15  # that a Gram matrix would still need
 _LEAST_WAIT, _WAIT_SHARE = 3, 0.2  # steps before class blocks are measured again, and a share of their cost in passes
 _OWN_SHARE = 8  # rows for each parameter. With more, the few that a class block takes hold little of its curvature
@@ -75,7 +75,7 @@ class PreconditionedLbfgs(LineSearchMethod):
     def propose(self, point: Point) -> State | None:
         state = self._state(point)
         gain = state.step.gain
-        if self.steps <= _SETTLING:
+        if self.steps <= _FIRST_STEPS:
             self._early_gain = gain
         if not (state.is_slow and gain > state.rounding):
             return state
@@ -118,6 +118,6 @@ class PreconditionedLbfgs(LineSearchMethod):
         cost = self._costs.gram_in_passes
         if self.steps < _FORESIGHT or not self.objective.large or cost > FAIR_TRIAL + _GRAM_STEPS:
             return False
-        pace = np.log(self._early_gain / (state.step.gain + 1e-300)) / (self.steps - _SETTLING)
+        pace = np.log(self._early_gain / (state.step.gain + 1e-300)) / (self.steps - _FIRST_STEPS)
         remaining = state.excess if self._costs.proving else state.step.gain
         return bool(np.log(remaining / (self.tol * state.point.value + 1e-300)) > pace * (cost + _GRAM_STEPS))
