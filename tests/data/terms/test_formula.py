@@ -126,6 +126,7 @@ def test_the_target_may_come_beside_the_frame():
         ("y ~ a + a^2", r"use I\(a\^2\)"),
         ("y ~ 2 * a", "a number is no term"),
         ("y ~ a > 0", r"write I\(a > 0\)"),
+        ("y ~ a + (1 | g)", "no random effects"),
         ("y ~ y + a", "target can't be among"),
         ("y ~ a - offset(b)", "can only be added"),
         ("~ a", "no target"),
@@ -151,6 +152,11 @@ def test_the_target_may_come_beside_the_frame():
 def test_an_error_points_at_the_term(formula, message):
     with pytest.raises(InputError, match=message):
         gradfit.fit(FRAME, formula)
+
+
+def test_arguments_in_the_order_of_r_are_refused_with_the_right_call():
+    with pytest.raises(InputError, match=r"table comes first.*fit\(table, 'y ~ a'\)"):
+        gradfit.fit("y ~ a", FRAME)
 
 
 def test_rows_without_a_value_are_dropped_on_request_and_get_no_prediction():

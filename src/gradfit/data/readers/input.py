@@ -13,7 +13,7 @@ from gradfit.data.readers.paths import PARQUET, file_names, is_frame, is_stream,
 from gradfit.data.types.cells import Batch, Cells, Request, Table
 from gradfit.errors import InputError
 from gradfit.options import ReadOptions
-from gradfit.output.wording import option
+from gradfit.output.wording import option, shown
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -69,6 +69,8 @@ class Input:
             self.table = frame = FrameTable(data, arrays or {})
             self.table.decimal, self.array_names = options.decimal or ".", frame.array_names
             return
+        if isinstance(data, str) and is_frame((arrays or {}).get("target")):
+            raise InputError(f"The table comes first, and then the target or formula: fit(table, {shown(data)}).")
         if arrays:
             kind = "a stream" if is_stream(data) else "a file"
             raise InputError(f"With {kind}, the {next(iter(arrays))} must be a column's name or position.")

@@ -126,6 +126,12 @@ class _Reader(ArithmeticReader):
                 return {}
             case "call" | "name":
                 return self._single([self._factor(node)])
+            case "either" if node.children[0].data == "number":
+                raise self._fault(
+                    node,
+                    "gradfit fits no random effects. Absorb the groups, as in y ~ x | group, or add C(group) "
+                    "with an l2 penalty on that term",
+                )
         raise self._fault(node, f"this is no term. For arithmetic or a comparison, write I({self._typed(node)[:60]})")
 
     def _multiplied(self, node: Any, terms: _Terms | None = None) -> _Terms:
