@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import inspect
 import math
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from typing import Any, ClassVar, Literal, Self, TypeAlias
 import numpy as np
 
 from gradfit.engine.arrays import Array
+from gradfit.engine.keywords import CheckedKeywords
 from gradfit.errors import InputError
 
 Values: TypeAlias = float | Array  # one parameter's, or all of theirs
@@ -23,18 +23,10 @@ SCHEDULES: dict[str, Callable[[Values], Values]] = {"constant": lambda t: 1.0, "
 _BUILT_IN = "gradfit.engine.rules"
 _STEADY_UPDATES = 50  # enough for a memory like Momentum's to fill
 _CUSTOM_STEP_SHARE = 0.02  # between those of RMSProp and Adam
-# What other libraries call an option, and how it is written here.
-_OTHER_NAMES = {
-    **dict.fromkeys(("learning_rate", "alpha", "eta", "eta0", "rate", "step_size"), "lr"),
-    **dict.fromkeys(("iterations", "iters", "max_iter", "n_iter", "num_iters", "steps"), "epochs"),
-    "momentum": "beta",
-    "epsilon": "eps",
-    "random_state": "seed",
-}
 
 
 @dataclass(frozen=True)
-class Rule:
+class Rule(CheckedKeywords):
     """A textbook optimizer. A rule of your own is a subclass with an ``update`` method and any options of its own.
 
     >>> class SignMomentum(gradfit.Rule):
@@ -173,9 +165,15 @@ class Rule:
     def __new__(cls, *values: Any, **options: Any) -> Self:
         if "__dataclass_fields__" not in vars(cls):
             dataclass(frozen=True, kw_only=True)(cls)  # so that a user's subclass needs no decorator
-        for name in sorted(options.keys() - vars(cls)["__dataclass_fields__"].keys()):
-            raise InputError(_unknown_option(cls, name, options[name]))
-        return super().__new__(cls)
+        return super().__new__(cls, **options)
+
+    @classmethod
+    def _advice(cls, name: str, meant: str, value: object) -> str:
+        if hasattr(cls, name):
+            return f"To make it one, give it a type in the class: `{name}: float = {value!r}`."
+        if meant == "beta" and not hasattr(cls, meant):
+            return f"Write Momentum(beta={value!r})."
+        return super()._advice(name, meant, value)
 
     def __post_init__(self) -> None:
         self._require("lr", self.lr == "auto" or _within(self.lr, 0, math.inf), 'a positive number or "auto"')
@@ -212,16 +210,6 @@ def checked_update(rule: Rule, g: Array, m: Values, v: Values, lr: float, t: int
             "gradient of 1 would cause. For plain gradient descent that is lr."
         )
     return result
-
-
-def _unknown_option(rule: type[Rule], name: str, value: object) -> str:
-    known, opening = [field.name for field in fields(rule)], f"{rule.__name__} has no option {name}."
-    if hasattr(rule, name):
-        return f"{opening} To make it one, give it a type in the class: `{name}: float = {value!r}`."
-    meant = _OTHER_NAMES.get(name) or next(iter(difflib.get_close_matches(name, known, 1, 0.75)), name)
-    if meant in known or meant == "beta":
-        return f"{opening} Write {rule.__name__ if meant in known else 'Momentum'}({meant}={value!r})."
-    return f"{opening} Its options are {', '.join(known)}."
 
 
 def _within(value: Any, low: float, high: float) -> bool:

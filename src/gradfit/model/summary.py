@@ -110,6 +110,8 @@ def _penalty(model: Model) -> str:
         if high:
             parts.append(f"{name} = {high:.6g}" if low == high else f"{name} by column, from {low:.3g} to {high:.3g}")
     if chosen := model.validation:
+        if np.all(getattr(model, chosen.penalty) == chosen.strength):
+            return f"{'; '.join(parts)}, with {chosen.penalty} chosen by cross-validation"
         parts.append(f"cross-validation chose {chosen.penalty} = {chosen.strength:.4g} on standardised columns")
     return "; ".join(parts)
 
@@ -139,7 +141,8 @@ def _coefficients(model: Model, max_rows: int | None) -> tuple[list[list[str]], 
             f"The {nonzero:,}" if count == nonzero else f"{'' if folded else 'The first '}{count:,} of the {nonzero:,}"
         )
         whole = "--table" if in_flags.get() else "model.table()"
-        remarks.append(f"{which} nonzero coefficients are shown, out of {total:,}. {whole} has them all.")
+        kind = "coefficients are shown" if nonzero == total else f"nonzero coefficients are shown, out of {total:,}"
+        remarks.append(f"{which} {kind}. {whole} has them all.")
     columns = {"coef": parameters}
     stderr, pvalues, intervals = model.stderr, model.pvalues, model.intervals()
     if stderr is not None and pvalues is not None and intervals is not None:

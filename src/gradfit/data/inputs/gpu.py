@@ -41,7 +41,21 @@ def check_device(device: Any) -> int | None:
         raise InputError(f"{option('device', device)} was asked for, but CUDA finds no GPU here ({error}).") from None
     if number >= count:
         raise InputError(f"There is no GPU {number}: CUDA finds {count}, numbered from 0.")
+    with cupy.cuda.Device(number):
+        _require_libraries()
     return number
+
+
+def _require_libraries() -> None:
+    """CuPy loads its compiler and cuBLAS only when they are first used, so a tiny sum shows whether they are there."""
+    try:
+        ones = _cupy().ones((2, 2))
+        float((ones @ ones).sum())
+    except Exception as error:  # the kind of error depends on the library and on CuPy's version
+        raise InputError(
+            f"CuPy finds the GPU but can't compute on it ({error}). If CUDA's libraries are missing, install them "
+            'with: pip install "cupy-cuda12x[ctk]"'
+        ) from None
 
 
 def on_device(dataset: Dataset, device: Any) -> Dataset:
@@ -67,6 +81,7 @@ def gpu_dataset(
         raise InputError("With an array as the data, the target must be an array too: fit(X, y).")
     dense = _matrix(data)
     with device_of(dense):
+        _require_libraries()
         if is_gpu_array(target):
             target = _viewed("The target", target)
             labels = (False, True) if target.dtype == bool else None

@@ -7,13 +7,14 @@ from typing import Any, Literal
 import numpy as np
 
 from gradfit.engine.arrays import Array
+from gradfit.engine.keywords import CheckedKeywords
 from gradfit.errors import InputError
 
 MAX_FOLDS, MAX_STRENGTHS = 100, 1000
 
 
 @dataclass(frozen=True)
-class Auto:
+class Auto(CheckedKeywords):
     """A strength to be chosen by cross-validation. ``l2="auto"`` is short for ``l2=Auto()``.
 
     strengths:  those to try, on standardised coefficients. By default they suit the data.

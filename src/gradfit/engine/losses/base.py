@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal, Protocol
 import numpy as np
 
 from gradfit.engine.arrays import Array, namespace
+from gradfit.engine.keywords import CheckedKeywords
 
 Terms = tuple[Array, Array, Array]
 # "free": always estimated.  "unit": 1 by definition.  "count": 1, unless the rows show that it is more.
@@ -38,7 +39,7 @@ class Summation(Protocol):
 
 
 @dataclass(frozen=True)
-class Loss:
+class Loss(CheckedKeywords):
     """A convex function of a row's score. Scores have the shape (outputs, rows).
 
     A new loss gives a name and a ``formula``, and overrides whatever else differs from squared loss.
