@@ -21,7 +21,7 @@ _LEAST_SHARE = 0.1  # of a sample, for the classes that are rare in the data
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class RowSample:
     """Rows in main memory. Their weights make up for the rows that were left out."""
 
     model: Model
@@ -50,7 +50,7 @@ class Sample:
             caption += f"; the diverging fit at step {self.model.history.step[self.last_row]:,}"
         return caption
 
-    def framed(self, values: Callable[[Array], Array], *also: Array) -> tuple[float, float]:
+    def limits_holding(self, values: Callable[[Array], Array], *also: Array) -> tuple[float, float]:
         """Limits that hold ``also`` and the optimum's ``values``, and the run's last unless they would dwarf those."""
         sure = np.concatenate([values(destination(self.model)), *also])
         return limits(np.append(sure, values(self.parameters(self.last_row)).clip(*limits(sure, 3))))
@@ -78,7 +78,7 @@ def limits(values: Array, margin: float = 0.05) -> tuple[float, float]:
     return low - pad, high + pad
 
 
-def sample_of(model: Model, size: int) -> Sample:
+def sample_of(model: Model, size: int) -> RowSample:
     training = training_of(model, "fit")
     training.require_unchanged()
     problem = training.problem
@@ -89,7 +89,7 @@ def sample_of(model: Model, size: int) -> Sample:
         counts = source.reduce(_class_counts, len(model.classes))
         chances = (_LEAST_SHARE * size / len(counts) / np.maximum(counts, 1)).clip(chances[0], 1)
     block = stack(source.reduce(_pick, chances))
-    return Sample(model, block, total)
+    return RowSample(model, block, total)
 
 
 def _class_counts(block: Block, classes: int) -> Array:

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from gradfit.engine.arrays import Array
 from gradfit.engine.losses import Loss
 from gradfit.plot import style
-from gradfit.plot.data.samples import Sample
+from gradfit.plot.data.samples import RowSample
 from gradfit.plot.figures.motion import Mover, follower
 from gradfit.plot.text import shown
 
@@ -19,7 +19,7 @@ _BINS = 10
 _ROC_POINTS = 400
 
 
-def draw_predictions(top: Axes, bottom: Axes, sample: Sample) -> list[Mover]:
+def draw_predictions(top: Axes, bottom: Axes, sample: RowSample) -> list[Mover]:
     model, y = sample.model, sample.y
     loss, target = model.loss_function, shown(model.target)
 
@@ -33,15 +33,15 @@ def draw_predictions(top: Axes, bottom: Axes, sample: Sample) -> list[Mover]:
     def binned(parameters: Array) -> tuple[Array, Array]:
         return binned_means(predictions(parameters)[0], y, sample.weights)
 
-    x_range = sample.framed(lambda at: predictions(at)[0])
+    x_range = sample.limits_holding(lambda at: predictions(at)[0])
     movers: list[Mover] = []
     for ax, points in ((top, predictions), (bottom, residuals)):
         movers.append(follower(ax.plot([], [], **style.dots(len(y)))[0], sample, points))
         ax.set_xlim(x_range)
-    top.set_ylim(sample.framed(lambda at: predictions(at)[0], y))
+    top.set_ylim(sample.limits_holding(lambda at: predictions(at)[0], y))
     # Beside a nearly exact optimum, an unfinished run's residuals would all be out of the frame.
     last = [] if sample.model.status == "diverged" else [residuals(sample.parameters(sample.last_row))[1]]
-    bottom.set_ylim(sample.framed(lambda at: np.outer((1, -0.3), residuals(at)[1]).ravel(), *last))
+    bottom.set_ylim(sample.limits_holding(lambda at: np.outer((1, -0.3), residuals(at)[1]).ravel(), *last))
     entries: list[tuple[Artist, str]] = [(top.plot(x_range, x_range, color=style.INK, lw=1.1, ls="--")[0], "perfect")]
     bottom.axhline(0, color=style.INK, lw=1.1, ls="--")
     if len(y) >= 20 * _BINS:
@@ -54,7 +54,7 @@ def draw_predictions(top: Axes, bottom: Axes, sample: Sample) -> list[Mover]:
     return movers
 
 
-def draw_ranking(top: Axes, bottom: Axes, sample: Sample) -> list[Mover]:
+def draw_ranking(top: Axes, bottom: Axes, sample: RowSample) -> list[Mover]:
     """Softmax has a curve for each of its commonest classes, against all the others."""
     model, weights = sample.model, sample.weights
     loss, classes = model.loss_function, model.classes or ()
@@ -87,8 +87,8 @@ def draw_ranking(top: Axes, bottom: Axes, sample: Sample) -> list[Mover]:
     def binned(sides: slice, parameters: Array) -> Array:
         return np.hstack([calibration(code, parameters) for code in codes])[sides].ravel()
 
-    shares_range = sample.framed(partial(binned, slice(int(hinge), 2)), np.zeros(1))
-    bottom.set(xlim=sample.framed(partial(binned, slice(1))) if hinge else shares_range, ylim=shares_range)
+    shares_range = sample.limits_holding(partial(binned, slice(int(hinge), 2)), np.zeros(1))
+    bottom.set(xlim=sample.limits_holding(partial(binned, slice(1))) if hinge else shares_range, ylim=shares_range)
     for ax in (top,) if hinge else (top, bottom):
         ax.plot([0, 1], [0, 1], color=style.GREY, lw=1, ls="--", zorder=1.5)
 

@@ -18,7 +18,7 @@ from gradfit.plot import layout, style
 from gradfit.plot.colours import colour_of
 from gradfit.plot.data.contour_grid import mesh_over
 from gradfit.plot.data.runs import destination, one_model, training_of
-from gradfit.plot.data.samples import Sample, sample_of
+from gradfit.plot.data.samples import RowSample, sample_of
 from gradfit.plot.figures.diagnostics import binned_means, draw_predictions, draw_ranking
 from gradfit.plot.figures.effects import Curve, one_column_curve
 from gradfit.plot.figures.motion import Mover, follower
@@ -92,7 +92,7 @@ class _Along(NamedTuple):
     column: int | None
 
     @classmethod
-    def of(cls, sample: Sample, column: int, curve: Curve | None) -> _Along:
+    def of(cls, sample: RowSample, column: int, curve: Curve | None) -> _Along:
         if curve is not None:
             return cls(shown(curve.name), sample.block.extras["x"], curve.x, curve.scores, None)
         x, name = sample.column(column), shown(sample.model.column_names[column])
@@ -100,7 +100,7 @@ class _Along(NamedTuple):
         return cls(name, x, grid, lambda parameters: parameters[:, :1] + parameters[:, 1 + column, None] * grid, column)
 
 
-def _draw_line(ax: Axes, sample: Sample, along: _Along, replayed: bool) -> list[Mover]:
+def _draw_line(ax: Axes, sample: RowSample, along: _Along, replayed: bool) -> list[Mover]:
     model, loss = sample.model, sample.model.loss_function
     x, grid, y, offset, target = along.x, along.grid, sample.y, sample.block.offset, shown(model.target)
     log_link, y_label = loss.has_log_link, target
@@ -118,7 +118,7 @@ def _draw_line(ax: Axes, sample: Sample, along: _Along, replayed: bool) -> list[
         return curve(parameters)[1][slice(None) if along.column is None else [len(grid) // 2]]
 
     start = held(sample.parameters(0)).clip(*style.limits(y, 0.6))
-    ax.set_ylim(sample.framed(held, np.array(style.limits(y, 0.03)), *[start] * replayed))
+    ax.set_ylim(sample.limits_holding(held, np.array(style.limits(y, 0.03)), *[start] * replayed))
     movers, entries = _draw_curve(ax, sample, curve)
     if len(entries) > 1:
         style.legend(ax, entries)
@@ -134,7 +134,7 @@ def _draw_line(ax: Axes, sample: Sample, along: _Along, replayed: bool) -> list[
     return movers
 
 
-def _draw_probabilities(ax: Axes, sample: Sample, along: _Along) -> list[Mover]:
+def _draw_probabilities(ax: Axes, sample: RowSample, along: _Along) -> list[Mover]:
     model, loss = sample.model, sample.model.loss_function
     x, grid, classes = along.x, along.grid, model.classes or ()
     hinge, binary = not loss.gives_probabilities, loss.outputs == 1
@@ -169,7 +169,9 @@ def _draw_probabilities(ax: Axes, sample: Sample, along: _Along) -> list[Mover]:
     return movers
 
 
-def _draw_boundary(ax: Axes, sample: Sample, columns: Array, shaded: bool, cmap: Colormap | str | None) -> list[Mover]:
+def _draw_boundary(
+    ax: Axes, sample: RowSample, columns: Array, shaded: bool, cmap: Colormap | str | None
+) -> list[Mover]:
     model, (first, second) = sample.model, columns
     x, y = sample.column(first), sample.column(second)
     entries = _draw_classes(ax, sample, x, y)
@@ -224,7 +226,7 @@ def _borders(parameters: Array, window: Array) -> tuple[Array, Array]:
     return np.array(points)[:, 0], np.array(points)[:, 1]
 
 
-def _draw_classes(ax: Axes, sample: Sample, x: Array, y: Array) -> list[tuple[Artist, str]]:
+def _draw_classes(ax: Axes, sample: RowSample, x: Array, y: Array) -> list[tuple[Artist, str]]:
     entries: list[tuple[Artist, str]] = []
     for code, label in enumerate(sample.model.classes or ()):
         pen = {**style.dots(len(x), style.SERIES[code]), "marker": style.MARKERS[code]}
@@ -235,7 +237,7 @@ def _draw_classes(ax: Axes, sample: Sample, x: Array, y: Array) -> list[tuple[Ar
 
 
 def _draw_curve(
-    ax: Axes, sample: Sample, curve: Callable[[Array], tuple[Array, Array]], colour: str | None = None
+    ax: Axes, sample: RowSample, curve: Callable[[Array], tuple[Array, Array]], colour: str | None = None
 ) -> tuple[list[Mover], list[tuple[Artist, str]]]:
     """The fitted curve, with the optimum's beside it if the run ended somewhere else."""
     model = sample.model

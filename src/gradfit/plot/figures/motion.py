@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.lines import Line2D
 
 from gradfit.engine.arrays import Array
-from gradfit.plot.data.samples import Sample
+from gradfit.plot.data.samples import RowSample
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class Mover:
             self.line.set_data(*self.at(position))
 
 
-def follower(line: Line2D, sample: Sample, shape: Callable[[Array], tuple[Array, Array]]) -> Mover:
+def follower(line: Line2D, sample: RowSample, shape: Callable[[Array], tuple[Array, Array]]) -> Mover:
     """A line whose shape depends on the parameters."""
 
     def at(position: float) -> tuple[Array, Array]:
