@@ -165,6 +165,23 @@ def epochs():
 
 
 @case
+def five_epochs():
+    problem, optimizer = problems.dense("logistic"), gradfit.GD(lr=0.001, batch_size=1, epochs=5, scale=False)
+    peer = sk.SGDClassifier("log_loss", max_iter=5, tol=None, learning_rate="constant", eta0=0.001, alpha=1e-6)
+    ours = partial(gradfit.fit, problem.X, problem.y, l2=1e-6, optimizer=optimizer)
+    yield "five shuffled GD epochs, 1M x 100", ours, "SGDClassifier", partial(peer.fit, problem.X, problem.y)
+
+
+@case
+def hashed():
+    problem = problems.text(5000)
+    X = sp.csr_matrix((problem.X.data, problem.X.indices * 20, problem.X.indptr), (5000, 1 << 20))
+    ours, theirs = gradfit.Classifier().fit(X, problem.y), sk.LogisticRegression().fit(X, problem.y)
+    row = X[:1]
+    yield "predict one row of 2^20 columns", partial(ours.predict, row), "scikit-learn", partial(theirs.predict, row)
+
+
+@case
 def adagrad():
     x, y = [338, 333, 328, 207, 226, 25, 179, 60, 208, 606], [640, 633, 619, 393, 428, 27, 193, 66, 226, 1591]
 

@@ -1,9 +1,9 @@
 """Real text, ids, pixels and embeddings through ``Classifier``: the time to a relative excess of 1e-6.
 
 Each peer runs at its loosest sufficient tolerance. With --defaults, both sides keep their default settings instead.
-The files are described in docs/performance.md.
+With --auto, l2="auto" is set beside plain strengths. The files are described in docs/performance.md.
 
-Usage: python benchmarks/real.py FOLDER [PROBLEM ...] [--defaults]
+Usage: python benchmarks/real.py FOLDER [PROBLEM ...] [--defaults | --auto]
 """
 
 import argparse
@@ -179,13 +179,26 @@ def defaults(name, problem):
     print(f"{name:<12}{measured(gradfit.Classifier(problem.loss)):<36}{measured(peer)}", flush=True)
 
 
+def automatic(name, problem):
+    """On every fifth row, held out: the loss under l2="auto", and under the plain strengths on either side of it."""
+    out, loss = np.arange(len(problem.y)) % 5 == 0, "softmax" if problem.y.max() > 1 else "logistic"
+    fit = partial(gradfit.fit, problem.X[~out], problem.y[~out], loss=loss, test=(problem.X[out], problem.y[out]))
+    took, model = seconds(partial(fit, l2="auto"))
+    chosen, one = float(np.median(model.l2)), seconds(partial(fit, l2=1 / (problem.C * len(out))))[0]
+    plain = [fit(l2=chosen * factor, tol=1e-4).test_metrics["log_loss"] for factor in (4, 2, 1, 0.5, 0.25)]
+    found = model.test_metrics["log_loss"]
+    print(f"{name:<12}auto {found:.4f} in {took / one:.1f} plain fits; plain {np.round(plain, 4)}", flush=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", metavar="PROBLEM", help=", ".join(PROBLEMS))
-    parser.add_argument("--defaults", action="store_true")
+    for flag, job in (("--defaults", defaults), ("--auto", automatic)):
+        parser.add_argument(flag, dest="job", action="store_const", const=job, default=race)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    unraced = "reviews-l1" if arguments.defaults else "raw-mnist"
-    for name in arguments.names or [name for name in PROBLEMS if name != unraced]:
-        (defaults if arguments.defaults else race)(name, PROBLEMS[name](arguments.folder))
+    # These would repeat another row, or never reach the excess.
+    skipped = {race: ["raw-mnist"], defaults: ["reviews-l1"], automatic: ["reviews-l1", "news-hinge", "raw-mnist"]}
+    for name in arguments.names or [name for name in PROBLEMS if name not in skipped[arguments.job]]:
+        arguments.job(name, PROBLEMS[name](arguments.folder))

@@ -59,6 +59,7 @@ def with_rows(past: Summary, block: Block, objective: Objective) -> Summary:
     method.hessian_of = partial(KnownHessian, known=gram, root=root)
     # From 0, so that a column aliased with earlier ones stays there. A lasso gains from a warm start instead.
     state = method.start(past.theta * (not objective.penalty.is_smooth))
+    assert state
     theta = method.finish(descend(method, state, StoppingTest(0.0), max_steps=_REFINEMENTS)[0]).theta
     residual = theta @ factor[:, :-1].T - factor[:, -1]
     return replace(

@@ -138,12 +138,13 @@ def _solve(
         if not polishing:
             return state.point, state, decision
         polished, last = descend(method, state, _AtRoundingError(0.0), observe, _POLISHING_STEPS)
-        if polished.excess <= decision.excess:  # rounding error can lead it a little uphill
-            state, decision = polished, replace(decision, excess=polished.excess)
-        elif polished is not state:
-            observe(state.point)
-        if not last.converged or state is not polished:
-            return state.point, state, decision
+        if not last.converged:
+            # Rounding error may have led it a little uphill. The bound holds for any point that is no higher.
+            lowest = min(polished, state, key=lambda option: option.point.value)
+            if lowest is not polished:
+                observe(lowest.point)
+            return lowest.point, lowest, decision
+        state, decision = polished, replace(decision, excess=min(decision.excess, polished.excess))
     if (point := method.finish(state)) is not state.point:
         observe(point)
     return point, state, decision

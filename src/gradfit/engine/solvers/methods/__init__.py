@@ -20,9 +20,7 @@ if TYPE_CHECKING:
     from gradfit.engine.sources.column_store import ColumnStore
 
 _FEW_PARAMETERS = 600  # a Gram matrix this small is quicker than eliminating a category
-_FEW_UNPENALISED = (
-    64  # parameters. The quick methods treat them like any other, and only the duality gap solves for them
-)
+_FEW_UNPENALISED = 64  # parameters, which the quick methods treat like any other. The duality gap solves for them
 
 
 def column_store(objective: Objective) -> ColumnStore:
@@ -38,7 +36,7 @@ def methods_for(costs: Costs, tol: float, seed: Seed, store: ColumnStore | None 
     if not objective.penalty.is_smooth:
         if costs.starts_with_gram:
             yield GramNewton(costs, tol, seed)
-        elif penalised:
+        if penalised:
             from gradfit.engine.solvers.methods.coordinate_descent import CoordinateDescent
 
             yield CoordinateDescent(objective, tol, store or column_store(objective), costs.proving)

@@ -31,6 +31,7 @@ _SAMPLE_TOL = 0.05  # of a sample's own error, parameters / rows. A closer solut
 _MISLED = 50  # times that error. A sample's optimum with more excess shows that it lacks rows that matter
 _CHEAP, _SHORT_IF_CHEAP = 3, 0.3  # a Hessian that costs under three passes is measured again after any short step
 _PATIENCE = 8  # passes that a Gram matrix costs, for each refutation that is answered with a step instead
+_FEW_ALIASED = 32
 _CRAWL, _MAX_CRAWLS = 0.9, 8  # steps under an L1 penalty that leave this share of the gain, or that are refuted
 
 
@@ -54,7 +55,7 @@ class GramNewton(LineSearchMethod):
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng(self._seed)  # making one takes a twentieth of a small fit
 
-    def start(self, theta: Array, vetted: bool = True) -> State:
+    def start(self, theta: Array, vetted: bool = True) -> State | None:
         """Mini-batch before batch: it starts at the sample's own optimum, if all the rows agree with that.
 
         Unless ``vetted``, the first sample is kept, however thin.
@@ -66,7 +67,9 @@ class GramNewton(LineSearchMethod):
                 return self.propose(point)
         point = self.objective.evaluate(theta)
         self.measure(theta, vetted)
-        return self.propose(point)
+        # With more columns than rows, the active-set method is slow, and only the penalty parts the aliased directions.
+        aliased = self._costs.proving and not self.objective.penalty.is_smooth and len(self.factor.null) > _FEW_ALIASED
+        return None if aliased else self.propose(point)
 
     def under(self, objective: Objective, point: Point) -> State:
         """Go on with another penalty, from a point evaluated under it. The rows' Gram matrix is kept."""
@@ -201,7 +204,9 @@ class GramNewton(LineSearchMethod):
             return start + self._state(sampled.evaluate(start)).step.direction
         tol = _SAMPLE_TOL * sampled.shape[1] / sampled.source.rows
         method = GramNewton(Costs(sampled, tol, proving=False), tol, self._rng)
-        state, _ = descend(method, method.start(start, vetted=False), StoppingTest(tol), max_steps=_SAMPLE_STEPS)
+        state = method.start(start, vetted=False)
+        assert state
+        state, _ = descend(method, state, StoppingTest(tol), max_steps=_SAMPLE_STEPS)
         self.measure(state.point.theta, vetted=False)
         return state.point.theta
 

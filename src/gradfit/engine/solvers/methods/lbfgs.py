@@ -49,7 +49,8 @@ class PreconditionedLbfgs(LineSearchMethod):
     def start(self, theta: Array) -> State | None:
         self.measure(theta)
         ridge, diagonal = self.objective.ridge, self._preconditioner.diagonal.reshape(theta.shape)
-        if self._costs.proving and ((ridge > 0) & (ridge < _NEGLIGIBLE * diagonal)).any():
+        # Class blocks still get far closer than conjugate gradients would for the same work.
+        if self._costs.proving and not self._by_own_rows and ((ridge > 0) & (ridge < _NEGLIGIBLE * diagonal)).any():
             return None
         return self.propose(self.objective.evaluate(theta))
 
