@@ -39,7 +39,7 @@ class Outcome:
     point:    the default optimizer's last point whose value and gradient came from a pass over the rows.
     step:     the move of theta that it would have tried next from there.
     separating_direction: a direction of theta along which the loss falls for ever, checked on every row.
-    judge:    set if the run was shown to be unfinished without finding the optimum. ``gap`` is then a lower bound, and
+    complete: set if the run was shown to be unfinished without finding the optimum. ``gap`` is then a lower bound, and
               ``optimum`` is only the run's own end. Calling it gives the outcome with the true ones.
     """
 
@@ -54,7 +54,7 @@ class Outcome:
     rule: Rule | None = None
     aliased: tuple[str, ...] = ()
     escaping: tuple[str, ...] = ()
-    judge: Callable[[], Outcome] | None = None
+    complete: Callable[[], Outcome] | None = None
     point: Point | None = None
     step: Array | None = None
     separating_direction: Array | None = None

@@ -102,12 +102,12 @@ class Model:
     @property
     def gap(self) -> float:
         """An estimate of the objective's relative excess over its optimum."""
-        return self.training.beside_optimum.gap if self.training and self.training.outcome.judge else self.known_gap
+        return self.training.beside_optimum.gap if self.training and self.training.outcome.complete else self.known_gap
 
     @property
     def message(self) -> str:
         """The status in words, with its cause and remedy."""
-        if self.training and self.training.outcome.judge:
+        if self.training and self.training.outcome.complete:
             with contextlib.suppress(InputError):  # the rows have changed, but what was known is still true
                 return self.training.beside_optimum.message
         return self.known_message

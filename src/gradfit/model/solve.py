@@ -16,7 +16,7 @@ from gradfit.engine.objective.used_columns import names_at
 from gradfit.engine.outcome import Outcome
 from gradfit.engine.solvers.driver import optimise
 from gradfit.engine.solvers.loss_constant import with_fitted_constant
-from gradfit.engine.textbook.driver import follow
+from gradfit.engine.textbook.driver import run_textbook
 from gradfit.engine.textbook.messages import CLOSE_GAP
 from gradfit.engine.textbook.reference import Solution
 from gradfit.model.absorbed import LeftOut, left_out
@@ -49,14 +49,14 @@ def model_and_solution(
         if settings.optimizer is None:
             solution = optimise(problem, tol, seed, start, callback, every or 1)
             return _model(dataset, settings, problem, solution[0], tuned, left), solution
-        outcome = follow(problem, settings.optimizer, tol, seed, callback, every, settings.known)
+        outcome = run_textbook(problem, settings.optimizer, tol, seed, callback, every, settings.known)
         return _model(dataset, settings, problem, outcome, tuned, left), None
 
 
 def needs_warning(model: Model) -> bool:
     """Any status but "converged" does, unless a textbook run stopped so near the optimum that no prediction changes."""
     if model.status == "unfinished" and model.optimizer is not None:
-        is_lower_bound = model.training is not None and model.training.outcome.judge is not None
+        is_lower_bound = model.training is not None and model.training.outcome.complete is not None
         return is_lower_bound or not model.known_gap <= CLOSE_GAP
     return model.status != "converged"
 

@@ -36,7 +36,7 @@ class Training:
     @cached_property
     def beside_optimum(self) -> Outcome:
         """The outcome beside the optimum, which a short textbook run leaves to be found here."""
-        return self.outcome.judge() if self.outcome.judge else self.outcome
+        return self.outcome.complete() if self.outcome.complete else self.outcome
 
     @property
     def optimum(self) -> Array:

@@ -15,7 +15,7 @@ FUNCTIONS = """argsort bincount clip concatenate count_nonzero cumsum einsum fla
     sort stack tile unique where zeros_like""".split()  # noqa: SIM905
 UFUNCS = """absolute add divide equal exp expm1 greater isfinite isnan less log log1p logaddexp maximum minimum multiply
     sign sqrt square subtract""".split()  # noqa: SIM905
-METHODS = "all any argmax argmin argsort astype clip copy cumsum max mean min ravel reshape sum".split()  # noqa: SIM905
+METHODS = "all any argmax argmin argsort astype clip copy cumsum max mean min ravel reshape sum take".split()  # noqa: SIM905
 OPERATORS = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor"]
 DEVICES = 2
 
@@ -47,6 +47,7 @@ class ndarray:
     dtype = property(lambda self: self._values.dtype)
     ndim = property(lambda self: self._values.ndim)
     size = property(lambda self: self._values.size)
+    flags = property(lambda self: self._values.flags)
     nbytes = property(lambda self: self._values.nbytes)
     T = property(lambda self: ndarray(self._values.T, self.device.id))
 

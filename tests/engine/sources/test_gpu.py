@@ -131,3 +131,13 @@ def test_a_gpu_that_is_not_there_is_refused_before_reading(pretend_cupy, monkeyp
     monkeypatch.setitem(sys.modules, "cupy", None)
     with pytest.raises(gradfit.InputError, match='needs the "gpu" extra'):
         gradfit.fit("absent.csv", "y", device="cuda")
+
+
+def test_missing_cuda_libraries_are_named_before_reading(pretend_cupy, monkeypatch):
+    def no_cublas(left, right):
+        raise ImportError("libcublas.so.12: cannot open shared object file")
+
+    monkeypatch.setattr(pretend_cupy.ndarray, "__matmul__", no_cublas)
+    for data, target, device in (("absent.csv", "y", "cuda"), (pretend_cupy.asarray(X), Y, None)):
+        with pytest.raises(gradfit.InputError, match=r"libcublas.*\[ctk\]"):
+            gradfit.fit(data, target, device=device)

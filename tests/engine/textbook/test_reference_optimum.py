@@ -12,7 +12,7 @@ import gradfit
 from gradfit import GD
 from gradfit.engine.objective import Objective
 from gradfit.engine.solvers.driver import optimise
-from gradfit.engine.textbook.driver import follow
+from gradfit.engine.textbook.driver import run_textbook
 
 
 @pytest.fixture
@@ -108,7 +108,7 @@ def test_a_known_optimum_is_not_found_again(solves):
     X, y = data()
     model = gradfit.fit(X, y, l2=0.01, optimizer=(rule := GD(lr=0.1, epochs=9)))
     problem = model.training.problem
-    outcome = follow(problem, rule, 1e-8, 0, None, None, optimise(problem, 1e-10, 0))
+    outcome = run_textbook(problem, rule, 1e-8, 0, None, None, optimise(problem, 1e-10, 0))
     assert not solves
     assert outcome.gap == pytest.approx(true_gap(model, X, y, 0.01), rel=1e-6)
 

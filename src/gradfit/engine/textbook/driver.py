@@ -29,7 +29,7 @@ from gradfit.errors import InputError
 _MAX_HALVINGS = 200
 
 
-def follow(
+def run_textbook(
     problem: Problem,
     rule: Rule,
     tol: float,
@@ -158,4 +158,4 @@ def _unfinished(reference: ReferenceOptimum, rule: Rule, scaling: Scaling, endin
         problem, rule, ending, reference.ceiling + problem.targets.saturated, None, scaling, None
     )
     history = history_of(problem, ending.recorder, end)
-    return Outcome(*end, least_gap, "unfinished", message, history, *end, rule=rule, judge=completed)
+    return Outcome(*end, least_gap, "unfinished", message, history, *end, rule=rule, complete=completed)
