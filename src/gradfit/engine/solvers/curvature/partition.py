@@ -25,9 +25,6 @@ class Partition:
     columns: Array
     levels: Array = field(default_factory=lambda: np.empty(0, np.intp))
 
-    def covers(self, objective: Objective) -> bool:
-        return len(self.columns) + len(self.levels) == np.count_nonzero(objective.free[1:])
-
 
 def exact_partition(objective: Objective, levels: Array, diagonal: Array, head: int) -> Partition:
     """All the other columns if they fit. Or else the unpenalised ones if they fit, and at least ``head`` parameters.
