@@ -13,7 +13,8 @@ def seconds(job):
 def best_of(job, budget=2.0):
     """The shortest of as many calls as fit in about ``budget`` seconds, and of at least one."""
     time.sleep(0.2)  # the last contestant's BLAS threads spin for a while
-    times = [seconds(job)[0]]
-    while sum(times) + times[-1] < budget:
+    times = [spent := seconds(job)[0]]
+    while spent + times[-1] < budget:
         times.append(seconds(job)[0])
+        spent += times[-1]
     return min(times)

@@ -1,12 +1,14 @@
 """A short textbook run on much data leaves the optimum unfound while the gradient proves it unfinished."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
 import reference
 import scipy.sparse as sp
 import traps
+from scipy.sparse.linalg import lsqr
 
 import gradfit
 from gradfit import GD
@@ -124,3 +126,17 @@ def test_an_unpenalised_epoch_on_many_levels_is_judged_without_a_long_proof(solv
     assert model.gap == pytest.approx(model.objective / optimum - 1, rel=0.1)
     y[0] = 1
     assert gradfit.fit(X, y, **epoch).escaping == ("x0",)
+
+
+def test_an_unpenalised_epoch_on_wide_rows_makes_no_gram_matrix(solves):
+    rng, rows, width = np.random.default_rng(0), 20_000, 6000
+    X = sp.csr_array((rng.random(rows * 10), rng.integers(width, size=rows * 10), np.arange(rows + 1) * 10))
+    y, rule = X @ rng.normal(size=width) + rng.normal(size=rows), GD(lr=0.001, batch_size=1, epochs=1, scale=False)
+    with pytest.warns(gradfit.ConvergenceWarning):
+        tracemalloc.start()
+        model = gradfit.fit(X, y, optimizer=rule)
+        gap, peak = model.gap, tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    least = lsqr(sp.hstack([X, np.ones((rows, 1))]), y)[3] ** 2
+    assert gap == pytest.approx(((model.predict(X) - y) ** 2).sum() / least - 1, rel=0.1)
+    assert peak < 8 * width**2 / 2

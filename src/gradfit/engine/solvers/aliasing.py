@@ -20,12 +20,13 @@ from gradfit.engine.solvers.state import Gram
 _CLEAR_MOVE = 1e-6  # of a typical value; an aliased direction moves no row by this much
 _SWAMPED_SHARE = 0.1  # of the rows. If more move along an aliased direction, a few huge rows have hidden them
 
+NONE_ALIASED = np.empty(0, np.intp), False
+
 
 def aliased_columns(objective: Objective, evidence: Gram | Callable[[], DualPoint], theta: Array) -> tuple[Array, bool]:
     """Their columns of theta, and whether they only seem aliased because huge rows swamp the rest."""
-    none = np.empty(0, np.intp), False
     if not objective.penalty.is_smooth:
-        return none
+        return NONE_ALIASED
     held = np.empty(0, np.intp)
     if isinstance(evidence, Gram):
         factor, rows, partition = evidence.factor, evidence.sample.objective, Partition(np.arange(theta.shape[1] - 1))
@@ -33,14 +34,14 @@ def aliased_columns(objective: Objective, evidence: Gram | Callable[[], DualPoin
         block = evidence().block
         factor, rows, partition, held = block.factor, objective, block.partition, block.held
     else:
-        return none
+        return NONE_ALIASED
     dropped, null = factor.dropped, factor.null
     if len(dropped) and not (isinstance(evidence, Gram) and objective.loss.quadratic):
         # Rows that are fitted perfectly have no curvature, but their columns still differ.
         block = ExactBlock(Hessian(replace(rows, loss=Squared()), UnitCurvature(1)), partition)
         dropped, null = block.factor.dropped, block.lifted(block.factor.null)[:, 0]
     if not len(dropped) + len(held):
-        return none
+        return NONE_ALIASED
     columns = np.union1d(held, np.concatenate([[0], partition.columns + 1])[dropped])
     columns = columns[columns > 0]
     moved = rows.over_tiles(_rows_moved, null, vectors=len(null)).max() if len(dropped) and len(columns) else 0

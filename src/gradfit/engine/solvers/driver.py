@@ -14,7 +14,7 @@ from gradfit.engine.objective import Objective, Point
 from gradfit.engine.objective.cholesky import CholeskyFactor
 from gradfit.engine.objective.problem import Problem
 from gradfit.engine.outcome import Callback, Outcome, Progress, history_of
-from gradfit.engine.solvers.aliasing import aliased_columns
+from gradfit.engine.solvers.aliasing import NONE_ALIASED, aliased_columns
 from gradfit.engine.solvers.convergence.separation import separating_columns
 from gradfit.engine.solvers.convergence.stopping import Decision, Proof, StoppingTest
 from gradfit.engine.solvers.costs import Costs
@@ -87,7 +87,8 @@ def optimise(
     factor = state.evidence.factor if isinstance(state.evidence, Gram) else None
     if factor and objective.penalty.is_smooth:
         raw = refined(objective, factor, raw)
-    aliased, swamped = aliased_columns(objective, state.evidence, point.theta)
+    # Without a proof, the cheap methods serve any number of unpenalised columns, whose Gram matrix may not fit.
+    aliased, swamped = aliased_columns(objective, state.evidence, point.theta) if proving or factor else NONE_ALIASED
     names = tuple(problem.names[column - 1] for column in aliased.tolist() if column <= problem.absorbed.start)
     history = history_of(problem, log.finished())
     history.path[-1] = raw.reshape(history.path.shape[1:])
