@@ -1,4 +1,4 @@
-"""Draws docs/images/speed.png from the solvers' table in docs/performance.md, so that the two can't disagree."""
+"""Draws docs/images/speed.png from the tables with goals in docs/performance.md, so that the two can't disagree."""
 
 import re
 from pathlib import Path
@@ -7,11 +7,11 @@ from matplotlib.figure import Figure
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 
-section = (DOCS / "performance.md").read_text("utf-8").split("## Solvers")[1].split("\n## ")[0]
-rows = re.findall(r"^\| ([^|]+) \|.*\| ([\d.]+)x \| [\d.]+x \|$", section, re.MULTILINE)
+page = (DOCS / "performance.md").read_text("utf-8")
+rows = re.findall(r"^\| ([^|]+) \|.*\| ([\d.]+)x \| [\d.]+x \|$", page, re.MULTILINE)
 titles, ratios = zip(*sorted(((title, float(ratio)) for title, ratio in rows), key=lambda row: row[1]), strict=True)
 
-figure = Figure(figsize=(8, 4.2), layout="constrained")
+figure = Figure(figsize=(8, 5.6), layout="constrained")
 ax = figure.subplots()
 colours = ["#0072b2" if ratio >= 1 else "#d55e00" for ratio in ratios]
 ax.barh(titles, [ratio - 1 for ratio in ratios], left=1, color=colours, height=0.65)
