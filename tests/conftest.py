@@ -1,3 +1,4 @@
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,6 +8,14 @@ import pytest
 from gradfit.engine.solvers.methods.gram_newton import GramNewton
 
 ROOT = Path(__file__).resolve().parents[1]
+
+
+@pytest.fixture(autouse=True)
+def closed_figures():
+    """pyplot keeps every figure, and warns in whichever test happens to open the twenty-first."""
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 @pytest.fixture(scope="session")
